@@ -1,0 +1,1 @@
+"""Finite automata, regexes and their file formats. Plain Python and NumPy."""

@@ -1,0 +1,76 @@
+"""The breadth-first walk behind subset construction, products and renumbering."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+import numpy as np
+
+Node = TypeVar("Node", bound=Hashable)
+
+MAX_STATES = 20_000
+
+
+class StateLimitError(ValueError):
+    """An automaton would need more states than its limit allows."""
+
+
+def explore(
+    start: Node, successors: Callable[[Node], Iterable[Node]], *, max_states: int = MAX_STATES
+) -> tuple[list[Node], np.ndarray]:
+    """Numbers the nodes reachable from `start` breadth-first.
+
+    `successors` gives one node per symbol. Returns the nodes in order and their
+    [Q, V] transition table.
+    """
+    number = {start: 0}
+    nodes = [start]
+    rows = []
+    for node in nodes:
+        row = []
+        for target in successors(node):
+            if target not in number:
+                if len(nodes) >= max_states:
+                    raise StateLimitError(f"the automaton needs more than {max_states:,} states")
+                number[target] = len(nodes)
+                nodes.append(target)
+            row.append(number[target])
+        rows.append(row)
+    return nodes, np.array(rows, dtype=np.int32)
+
+
+def distance_to(
+    goal: np.ndarray, delta: np.ndarray, usable: np.ndarray | None = None
+) -> np.ndarray:
+    """The fewest steps from each state to one in `goal` ([Q] bool), or infinity.
+
+    Only the edges marked in `usable` ([Q, V] bool) count, if it is given.
+    """
+    sources, columns = np.nonzero(np.ones(delta.shape, bool) if usable is None else usable)
+    targets = delta[sources, columns]
+    order = np.argsort(targets, kind="stable")
+    bounds = np.searchsorted(targets[order], np.arange(len(goal) + 1)).tolist()
+    arriving = sources[order].tolist()
+    distance = np.where(goal, 0.0, np.inf).tolist()
+    queue = np.flatnonzero(goal).tolist()
+    for state in queue:
+        for source in arriving[bounds[state] : bounds[state + 1]]:
+            if distance[source] > distance[state] + 1:
+                distance[source] = distance[state] + 1
+                queue.append(source)
+    return np.array(distance)
+
+
+def access_words(delta: np.ndarray, usable: np.ndarray | None = None) -> dict[int, tuple[int, ...]]:
+    """The first shortest word to each state that state 0 reaches, breadth-first."""
+    words: dict[int, tuple[int, ...]] = {0: ()}
+    queue = [0]
+    for state in queue:
+        columns = (
+            range(delta.shape[1]) if usable is None else np.flatnonzero(usable[state]).tolist()
+        )
+        row = delta[state].tolist()
+        for column in columns:
+            if row[column] not in words:
+                words[row[column]] = (*words[state], column)
+                queue.append(row[column])
+    return words

@@ -1,0 +1,44 @@
+"""What every deterministic automaton here is made of: symbols and a total table."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+# A word is a sequence of symbol texts. A `str` is read one character a symbol.
+Word = tuple[str, ...]
+
+
+def checked_symbols(symbols: Iterable[str]) -> tuple[str, ...]:
+    """The symbols as a tuple, if they are distinct, non-empty strings."""
+    symbols = tuple(symbols)
+    for symbol in symbols:
+        if not isinstance(symbol, str) or not symbol:
+            raise ValueError(f"a symbol must be a non-empty string, not {symbol!r}")
+    repeated = [symbol for symbol, count in collections.Counter(symbols).items() if count > 1]
+    if repeated:
+        raise ValueError(f"symbols must be distinct, but {repeated[0]!r} appears more than once")
+    return tuple(str(symbol) for symbol in symbols)
+
+
+def frozen(name: str, values: Any, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
+    """A read-only copy of `values`, which must have the given shape."""
+    array = np.array(values, dtype=dtype)
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}, expected {shape}")
+    array.flags.writeable = False
+    return array
+
+
+def checked_delta(delta: Any, symbols: Sequence[str]) -> np.ndarray:
+    """A read-only [Q, V] table in which every entry is one of the Q states."""
+    given = np.asarray(delta)
+    if given.ndim != 2 or not len(given):
+        raise ValueError(f"delta must be a [states, symbols] table, not of shape {given.shape}")
+    if given.size and given.dtype.kind not in "iu":
+        raise ValueError(f"delta must hold integers, not {given.dtype}")
+    stray = given[(given < 0) | (given >= len(given))]
+    if stray.size:
+        raise ValueError(f"delta leads to state {stray[0]}, but there are {len(given)} states")
+    return frozen("delta", given, np.int32, (len(given), len(symbols)))

@@ -1,0 +1,1 @@
+"""Built-in languages, and data sets drawn from them."""

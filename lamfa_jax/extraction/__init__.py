@@ -1,0 +1,1 @@
+"""The extraction methods, and the evidence for a result."""

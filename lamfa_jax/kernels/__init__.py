@@ -1,0 +1,1 @@
+"""Extraction's jitted code: the sampler, k-means and count tensors."""

@@ -1,0 +1,1 @@
+"""Networks as pure functions, their training and their checkpoints."""

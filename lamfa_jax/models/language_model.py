@@ -1,0 +1,44 @@
+"""An `apply_fn` that also says what its tokens mean and how to step it."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Params = Any  # Whatever the model's functions take first, usually a pytree of arrays.
+Cache = Any  # A pytree whose leaves all have the batch as their first axis.
+Output = Any  # Logits, or (logits, features).
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LanguageModel:
+    """A callable `apply_fn` that carries the arguments `extract_dfa` would otherwise need.
+
+    Attributes:
+      apply: `(params, tokens [B, T]) -> logits [B, T, V]`, or `(logits, features [B, T, D])`.
+      symbols: The text of each token id; None for a token outside the alphabet.
+      bos_id: The start token, or None if there is none.
+      eos_id: The end token, several of them, or None for an endless stream.
+      context: The most tokens that a row may hold, start token and prompt included.
+      jittable: Whether the functions may run under `jax.jit`. If not, they get NumPy arrays.
+      init_cache: `(params, batch) -> cache`, before any token is read.
+      step: `(params, cache, tokens [B]) -> (output, cache)`, where the output is that of
+        `apply` without the T axis. With both given, sampling reads each token once.
+    """
+
+    apply: Callable[[Params, Any], Output]
+    _: dataclasses.KW_ONLY
+    symbols: Sequence[str | None]
+    bos_id: int | None
+    eos_id: int | Sequence[int] | None
+    context: int | None = None
+    jittable: bool = True
+    init_cache: Callable[[Params, int], Cache] | None = None
+    step: Callable[[Params, Cache, Any], tuple[Output, Cache]] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.init_cache is None) != (self.step is None):
+            raise ValueError("init_cache and step go together: give both or neither")
+        object.__setattr__(self, "symbols", tuple(self.symbols))
+
+    def __call__(self, params: Params, tokens: Any) -> Output:
+        return self.apply(params, tokens)

@@ -1,0 +1,1 @@
+"""The narrow, batched view that extraction has of any model."""
