@@ -8,10 +8,38 @@ import numpy as np
 Node = TypeVar("Node", bound=Hashable)
 
 MAX_STATES = 20_000
+MAX_SUBSET_STEPS = 250 * MAX_STATES
+MAX_TABLE_CELLS = 20_000_000
 
 
 class StateLimitError(ValueError):
     """An automaton would need more states than its limit allows."""
+
+
+class OutOfStepsError(StateLimitError):
+    """A construction has used up its budget."""
+
+
+class Budget:
+    """A count of elementary steps. Unlike a clock, it runs out at the same point every time."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self.left = steps
+
+    def spend(self, steps: int = 1) -> None:
+        self.left -= steps
+        if self.left < 0:
+            raise OutOfStepsError(f"building the automaton takes more than {self.steps:,} steps")
+
+
+def check_table_size(num_states: int, num_symbols: int) -> None:
+    """Refuses a transition table before it is allocated, if it would be too large."""
+    if num_states * num_symbols > MAX_TABLE_CELLS:
+        raise StateLimitError(
+            f"{num_states:,} states over {num_symbols:,} symbols need more than "
+            f"{MAX_TABLE_CELLS:,} transitions"
+        )
 
 
 def explore(
