@@ -1,0 +1,184 @@
+"""Trains a network on a data set, or picks up the checkpoint of an earlier run."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import pathlib
+import time
+from typing import Any, Literal
+
+import jax
+
+from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
+from lamfa_jax.models import checkpoints
+from lamfa_jax.models.checkpoints import Snapshot
+from lamfa_jax.models.config import ModelConfig, TrainConfig
+from lamfa_jax.models.language_model import LanguageModel, Params
+from lamfa_jax.models.loss import cross_entropy
+from lamfa_jax.models.networks import Architecture, count_params, language_model
+from lamfa_jax.models.recipe import RECIPE_VERSION, Plan, make_plan
+from lamfa_jax.models.training import State, Trainer
+from lamfa_jax.progress import Progress, silent
+
+__all__ = ["ModelConfig", "TrainConfig", "Trained", "cross_entropy", "fit", "load", "train_model"]
+
+SAVE_INTERVAL = 5.0  # Seconds between snapshots of an unfinished run.
+_FIGURES = ("train_loss", "validation_loss", "entropy_floor", "steps", "seconds")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trained:
+    """A trained network. Losses are in nats per string."""
+
+    params: Params = dataclasses.field(repr=False)
+    apply_fn: LanguageModel = dataclasses.field(repr=False)
+    num_params: int
+    train_loss: float
+    validation_loss: float | None  # None without validation words.
+    entropy_floor: float  # The least that `train_loss` could be.
+    steps: int  # Over all attempts.
+    seconds: float  # Spent on training, by this run and those that it took over from.
+    origin: Literal["trained", "resumed", "reused"]
+    checkpoint: pathlib.Path | None  # The run's folder.
+
+
+def train_model(
+    dataset: str | None = None,
+    model: str = "gpt_nano",
+    *,
+    regex: str | None = None,
+    seed: int = 0,
+    keep_empty: bool = True,
+    steps: int | None = None,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+) -> tuple[Params, LanguageModel]:
+    """Trains a network, and returns `(params, apply_fn)` ready for `extract_dfa`.
+
+    Args:
+      dataset: "alter", "mdY", "end0", "parity0" or "div3".
+      model: "lstm", "gru", "gpt_tiny", "gpt_nano", "lstm_small" or "lstm_medium".
+      regex: A pattern to draw the strings from, in place of `dataset`.
+      seed: Decides the data, the initial parameters and the batches.
+      keep_empty: Whether the data may hold the empty string.
+      steps: Optimiser steps in each attempt; by default the model's own number.
+      checkpoint_dir: Where to keep the model. A later call with the same arguments
+        reuses it, or resumes if this one was interrupted. None writes nothing.
+    """
+    data = DataConfig(dataset=dataset, regex=regex, keep_empty=keep_empty, seed=seed)
+    model_config, config = ModelConfig(model), TrainConfig(steps=steps, seed=seed)
+    trained = fit(make_dataset(data), model_config, config, checkpoint_dir)
+    return trained.params, trained.apply_fn
+
+
+def fit(
+    dataset: Dataset,
+    model: ModelConfig,
+    config: TrainConfig,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> Trained:
+    """Trains on `dataset.train`, choosing among steps and attempts by `dataset.validation`."""
+    architecture = Architecture.of(model, dataset.symbols, dataset.max_len)
+    plan = make_plan(config, model.preset, len(dataset.train))
+    if checkpoint_dir is None:
+        return _train(dataset, architecture, plan, None, progress)
+    label = f"{dataset.name}-{model.name}-seed{plan.seed}"
+    folder = checkpoints.run_folder(checkpoint_dir, label, _settings(dataset, architecture, plan))
+    # A finished model never changes, so reading it needs neither the lock nor write access.
+    if not os.path.exists(folder / checkpoints.FINISHED):
+        with checkpoints.exclusive(folder, lambda: progress("waiting for another run", 0, 1)):
+            if not os.path.exists(folder / checkpoints.FINISHED):
+                return _train(dataset, architecture, plan, folder, progress)
+    return load(folder)
+
+
+def load(folder: str | os.PathLike[str]) -> Trained:
+    """Opens the finished model in a run's folder, with no need of its data or settings."""
+    path = pathlib.Path(folder) / checkpoints.FINISHED
+    if not os.path.exists(path):
+        raise checkpoints.CheckpointError(f"{folder} holds no finished model")
+    snapshot = checkpoints.load(path)
+    with checkpoints.reading(path):
+        shape = snapshot.record["settings"]["architecture"]
+        return Trained(
+            params=jax.device_put(snapshot.arrays),
+            apply_fn=language_model(Architecture(**shape | {"symbols": tuple(shape["symbols"])})),
+            num_params=count_params(snapshot.arrays),
+            origin="reused",
+            checkpoint=path.parent,
+            **{name: snapshot.record["figures"][name] for name in _FIGURES},
+        )
+
+
+def _settings(dataset: Dataset, architecture: Architecture, plan: Plan) -> dict[str, Any]:
+    """Everything that decides the trained parameters."""
+    words = json.dumps([dataset.train, dataset.validation])
+    return {
+        "architecture": dataclasses.asdict(architecture),
+        "training": dataclasses.asdict(plan),
+        "recipe_version": RECIPE_VERSION,
+        "data_sha256": hashlib.sha256(words.encode()).hexdigest(),
+    }
+
+
+def _train(
+    dataset: Dataset,
+    architecture: Architecture,
+    plan: Plan,
+    folder: pathlib.Path | None,
+    progress: Progress,
+) -> Trained:
+    began = saved = time.monotonic()
+    progress("training", 0, plan.steps)
+    trainer = Trainer(architecture, plan, dataset.train, dataset.validation)
+    state = trainer.start()
+    latest = checkpoints.latest_step(folder) if folder else None
+    if latest:
+        state, earlier_seconds = _resume(latest, state)
+        began -= earlier_seconds
+    while not state.finished:
+        state = trainer.advance(state)
+        if folder and not state.finished and time.monotonic() - saved >= SAVE_INTERVAL:
+            done = state.attempt * plan.steps + state.step
+            checkpoints.save(folder, done, _suspend(state, time.monotonic() - began))
+            saved = time.monotonic()
+        stage = f"training, attempt {state.attempt + 1}" if state.attempt else "training"
+        progress(stage, state.step, plan.steps)
+    trained = Trained(
+        params=state.best_params,
+        apply_fn=trainer.model,
+        num_params=count_params(state.best_params),
+        train_loss=trainer.train_loss(state.best_params),
+        validation_loss=trainer.validation_loss(state.best_params),
+        entropy_floor=trainer.floor,
+        steps=state.attempt * plan.steps + state.step,
+        seconds=time.monotonic() - began,
+        origin="resumed" if latest else "trained",
+        checkpoint=folder,
+    )
+    if folder:
+        record = {
+            "settings": _settings(dataset, architecture, plan),
+            "figures": {name: getattr(trained, name) for name in _FIGURES},
+        }
+        checkpoints.save(folder, None, Snapshot(record, trained.params))
+    return trained
+
+
+def _suspend(state: State, seconds: float) -> Snapshot:
+    leaves = jax.tree.leaves(state)
+    return Snapshot({"seconds": seconds}, {str(index): leaf for index, leaf in enumerate(leaves)})
+
+
+def _resume(path: pathlib.Path, template: State) -> tuple[State, float]:
+    """The inverse of `_suspend`."""
+    snapshot = checkpoints.load(path)
+    with checkpoints.reading(path):
+        blanks, structure = jax.tree.flatten(template)
+        stored = (snapshot.arrays[str(index)] for index in range(len(snapshot.arrays)))
+        leaves = [
+            jax.device_put(leaf) if isinstance(blank, jax.Array) else type(blank)(leaf)
+            for blank, leaf in zip(blanks, stored, strict=True)
+        ]
+        return jax.tree.unflatten(structure, leaves), float(snapshot.record["seconds"])

@@ -1,0 +1,101 @@
+"""Model presets, and the settings of a model and of its training."""
+
+import dataclasses
+import math
+import numbers
+
+from lamfa_jax.data.checks import check_choice, check_count
+
+RECIPES = ("adamw", "paper")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Preset:
+    """A network's size, and the defaults of the `adamw` recipe for it."""
+
+    family: str  # "lstm", "gru" or "gpt".
+    width: int
+    layers: int = 1
+    heads: int | None = None
+    steps: int
+    learning_rate: float
+    batch_size: int
+    restarts: int = 0
+
+
+PRESETS: dict[str, Preset] = {
+    "lstm": Preset(
+        family="lstm", width=6, steps=3000, learning_rate=0.03, batch_size=128, restarts=3
+    ),
+    "gru": Preset(
+        family="gru", width=6, steps=3000, learning_rate=0.03, batch_size=128, restarts=3
+    ),
+    "gpt_tiny": Preset(
+        family="gpt", width=6, heads=2, steps=10_000, learning_rate=0.02, batch_size=128
+    ),
+    "gpt_nano": Preset(
+        family="gpt", width=48, layers=3, heads=3, steps=1000, learning_rate=0.005, batch_size=64
+    ),
+    "lstm_small": Preset(family="lstm", width=32, steps=3000, learning_rate=0.02, batch_size=128),
+    "lstm_medium": Preset(family="lstm", width=128, steps=2000, learning_rate=0.01, batch_size=128),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    """A preset, and any sizes that replace its own."""
+
+    name: str = "gpt_nano"
+    width: int | None = None
+    layers: int | None = None
+    heads: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("model", self.name, PRESETS)
+        for field in ("width", "layers", "heads"):
+            check_count(field, getattr(self, field), least=1, optional=True)
+        preset = self.preset
+        if preset.heads and preset.family != "gpt":
+            raise ValueError(f"heads applies only to GPTs, not to {self.name}")
+        if preset.heads and preset.width % preset.heads:
+            raise ValueError(f"width {preset.width} is not a multiple of {preset.heads} heads")
+
+    @property
+    def preset(self) -> Preset:
+        """The named preset with these sizes."""
+        base = PRESETS[self.name]
+        return dataclasses.replace(
+            base,
+            width=int(self.width or base.width),
+            layers=int(self.layers or base.layers),
+            heads=int(self.heads) if self.heads else base.heads,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    """How to train. None takes the default for the recipe, the preset and the data."""
+
+    recipe: str = "adamw"  # Or "paper", for the paper's SGD.
+    steps: int | None = None  # In each attempt.
+    learning_rate: float | None = None  # At its peak.
+    batch_size: int | None = None  # Strings in a step, on average.
+    restarts: int | None = None  # Further attempts, made while far above the entropy floor.
+    weight_decay: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("recipe", self.recipe, RECIPES)
+        check_count("steps", self.steps, least=0, optional=True)
+        check_count("batch_size", self.batch_size, least=1, optional=True)
+        check_count("restarts", self.restarts, least=0, optional=True)
+        check_count("seed", self.seed, least=0)
+        rate, decay = self.learning_rate, self.weight_decay
+        if rate is not None and not (_is_finite(rate) and rate > 0):
+            raise ValueError(f"learning_rate must be a positive number, not {rate!r}")
+        if decay is not None and not (_is_finite(decay) and decay >= 0):
+            raise ValueError(f"weight_decay must be a number of at least 0, not {decay!r}")
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)

@@ -1,0 +1,181 @@
+"""The training loop. It sees the training and validation words, and never the true language."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from lamfa_jax.automata.table import Word
+from lamfa_jax.models.corpus import Corpus, Text, entropy, every_word, maximal_words
+from lamfa_jax.models.language_model import LanguageModel, Params
+from lamfa_jax.models.loss import corpus_loss, weighted_loss
+from lamfa_jax.models.networks import Architecture, init_params, language_model
+from lamfa_jax.models.recipe import Plan, make_optimizer
+
+ROUND_STEPS = 50  # Steps in one jitted call.
+CHECKS = 20  # Validation checks in an attempt.
+CHECK_POSITIONS = 30_000  # Validation words beyond this many tokens are left out of the checks.
+FULL_BATCH_FACTOR = 4  # The exact gradient is worth this many minibatches.
+VALIDATION_SLACK = 0.005  # Nats per string.
+FLOOR_SLACK = 0.02  # Nats per string.
+
+
+class State(NamedTuple):
+    """All that training needs in order to go on. Arrays and numbers only."""
+
+    params: Params
+    optimizer_state: Any
+    best_params: Params
+    best_loss: float  # The least validation loss so far.
+    attempt: int
+    step: int  # Within the attempt.
+    finished: bool
+
+
+class Trainer:
+    """Advances a `State` one round at a time. The next state depends on nothing else."""
+
+    def __init__(
+        self, architecture: Architecture, plan: Plan, train: Sequence[Word], held: Sequence[Word]
+    ) -> None:
+        self.architecture, self.plan = architecture, plan
+        self.model = language_model(architecture)
+        self.floor = entropy(train)
+        self._floor_slack = FLOOR_SLACK + len(set(train)) / len(train)
+        text = Text(train, architecture.symbols)
+        width = 1 + max(map(len, (*train, *held)))
+        self._train = maximal_words(text, width)
+        self._validation = self._checked = None
+        if held:
+            held_text = Text(held, architecture.symbols)
+            self._validation = self._checked = maximal_words(held_text, width)
+            if self._validation.tokens.size > CHECK_POSITIONS:
+                sample = held[: np.searchsorted(held_text.starts, CHECK_POSITIONS)]
+                self._checked = maximal_words(Text(sample, architecture.symbols), width)
+        self._mean_size = float(text.sizes.mean())
+        full_limit = FULL_BATCH_FACTOR * plan.batch_size * self._mean_size
+        if plan.allow_full_batch and self._train.tokens.size <= full_limit:
+            corpus, share = self._train, 1.0
+        else:
+            corpus = every_word(text, width, soft=plan.recipe != "paper")
+            share = min(plan.batch_size / len(train), 1)
+        self._corpus = jax.device_put(corpus)
+        self._batch_rows = math.ceil(share * len(corpus.tokens))
+
+    def start(self) -> State:
+        """The state before the first step."""
+        params, optimizer_state = self._fresh(0)
+        return State(params, optimizer_state, params, math.inf, 0, 0, self.plan.steps == 0)
+
+    def advance(self, state: State) -> State:
+        """Takes one round of steps, then keeps, restarts or finishes as the losses say."""
+        plan = self.plan
+        count = min(ROUND_STEPS, plan.steps - state.step)
+        params, optimizer_state, loss = _take_steps(
+            self.model,
+            dataclasses.replace(plan, seed=0),  # Every seed then shares one compilation.
+            (state.params, state.optimizer_state),
+            self._corpus,
+            self._draw_rows(state),
+            count,
+            len(self._corpus.tokens) / self._batch_rows / self._mean_size,
+        )
+        state = state._replace(
+            params=params, optimizer_state=optimizer_state, step=state.step + count
+        )
+        self._check_finite(float(loss), state)
+        interval = ROUND_STEPS * math.ceil(plan.steps / ROUND_STEPS / CHECKS)
+        if state.step % interval == 0 or state.step == plan.steps:
+            state = self._keep_if_good(state)
+        return self._end_attempt(state) if state.step == plan.steps else state
+
+    def train_loss(self, params: Params) -> float:
+        """On all the training words, in nats per string."""
+        return corpus_loss(params, self.model, self._train)
+
+    def validation_loss(self, params: Params) -> float | None:
+        """On all the validation words, if there are any."""
+        if self._validation is None:
+            return None
+        return corpus_loss(params, self.model, self._validation)
+
+    def _fresh(self, attempt: int) -> tuple[Params, Any]:
+        entropy_words = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
+        key = jax.random.wrap_key_data(entropy_words, impl="threefry2x32")
+        params = init_params(key, self.architecture)
+        return params, jax.jit(make_optimizer(self.plan).init)(params)
+
+    def _draw_rows(self, state: State) -> np.ndarray:
+        """[ROUND_STEPS, B]: the next stretch of an endless run of shuffled epochs."""
+        num_rows, size = len(self._corpus.tokens), ROUND_STEPS * self._batch_rows
+        first, offset = divmod(state.step * self._batch_rows, num_rows)
+        epochs = [
+            np.random.default_rng([self.plan.seed, state.attempt, epoch]).permutation(num_rows)
+            for epoch in range(first, first + math.ceil((offset + size) / num_rows))
+        ]
+        return np.concatenate(epochs)[offset : offset + size].reshape(ROUND_STEPS, -1)
+
+    def _keep_if_good(self, state: State) -> State:
+        """Keeps the latest parameters whose validation loss is about the best so far.
+
+        Later ones win near-ties, since they give less probability to illegal steps.
+        """
+        if self.plan.recipe == "paper" and state.step < self.plan.steps:
+            return state
+        loss = corpus_loss(state.params, self.model, self._checked or self._train)
+        self._check_finite(loss, state)
+        if loss > state.best_loss + VALIDATION_SLACK:
+            return state
+        return state._replace(best_params=state.params, best_loss=min(loss, state.best_loss))
+
+    def _end_attempt(self, state: State) -> State:
+        if (
+            state.attempt == self.plan.restarts
+            or self.train_loss(state.best_params) <= self.floor + self._floor_slack
+        ):
+            return state._replace(finished=True)
+        params, optimizer_state = self._fresh(state.attempt + 1)
+        return state._replace(
+            params=params, optimizer_state=optimizer_state, attempt=state.attempt + 1, step=0
+        )
+
+    def _check_finite(self, loss: float, state: State) -> None:
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"training diverged: the loss is {loss} by step {state.step}; "
+                f"try a learning_rate below {self.plan.learning_rate:g}"
+            )
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _take_steps(
+    model: LanguageModel,
+    plan: Plan,
+    start: tuple[Params, Any],
+    corpus: Corpus,
+    rows: jax.Array,
+    count: int,
+    scale: float,
+) -> tuple[Params, Any, jax.Array]:
+    """Takes a step on each of the first `count` of `rows` [S, B], and gives the last loss too.
+
+    `scale` turns a batch's share of the loss into nats per token.
+    """
+    optimizer = make_optimizer(plan)
+
+    def take_step(index: jax.Array, carry: tuple[Params, Any, jax.Array]) -> Any:
+        params, optimizer_state, _ = carry
+        chosen: Any = rows[index]
+        weights = corpus.weights[chosen] * scale
+        batch = Corpus(corpus.tokens[chosen], corpus.targets[chosen], weights, corpus.distributions)
+        loss, gradients = jax.value_and_grad(weighted_loss)(params, model, batch)
+        updates, optimizer_state = optimizer.update(gradients, optimizer_state, params)
+        return optax.apply_updates(params, updates), optimizer_state, loss
+
+    return jax.lax.fori_loop(0, count, take_step, (*start, jnp.zeros(())))
