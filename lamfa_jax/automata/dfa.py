@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from lamfa_jax.automata import table
-from lamfa_jax.automata.explore import StateLimitError, access_words, distance_to, explore
+from lamfa_jax.automata.explore import StateLimitError, distance_to, explore
 from lamfa_jax.automata.table import Word
 
 MAX_STATE_PAIRS = 2_000_000
@@ -55,7 +55,7 @@ class DFA:
     def from_regex(cls, pattern: str, symbols: Sequence[str] | None = None) -> "DFA":
         """The minimal DFA of the strings that `re.fullmatch(pattern, ...)` matches.
 
-        `symbols` are single characters; by default, those that the pattern names.
+        By default, `symbols` are the characters that the pattern names. See `compile_regex`.
         """
         from lamfa_jax.automata.regex import compile_regex  # That module builds DFAs.
 
@@ -68,7 +68,8 @@ class DFA:
     @functools.cached_property
     def live(self) -> np.ndarray:
         """[Q] bool: the states that lie on the path of some accepted word."""
-        reached = np.isin(np.arange(len(self.delta)), list(access_words(self.delta)))
+        states, _ = explore(0, lambda q: self.delta[q].tolist(), max_states=len(self.delta))
+        reached = np.isin(np.arange(len(self.delta)), states)
         live = reached & np.isfinite(distance_to(self.accepting, self.delta))
         return table.frozen("live", live, bool, live.shape)
 
@@ -140,32 +141,43 @@ class DFA:
 def equivalence_classes(delta: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Numbers the classes of states that no word leads to different `labels` ([Q]).
 
-    Hopcroft's algorithm, on the distinct columns of the table.
+    Hopcroft's algorithm, with all symbols of a splitter handled in one pass.
     """
     block = np.unique(labels, return_inverse=True)[1].tolist()
     members: list[set[int]] = [set() for _ in range(max(block) + 1)]
     for state, index in enumerate(block):
         members[index].add(state)
-    arriving: list[dict[int, list[int]]] = []
-    for column in {column.tobytes(): column for column in delta.T}.values():
-        arriving.append({})
-        for source, target in enumerate(column.tolist()):
-            arriving[-1].setdefault(target, []).append(source)
-    pending = list(range(len(members)))
-    while pending:
-        splitter = list(members[pending.pop()])
-        for sources in arriving:
-            touched: dict[int, set[int]] = {}
-            for target in splitter:
-                for source in sources.get(target, ()):
-                    touched.setdefault(block[source], set()).add(source)
-            for index, inside in touched.items():
-                whole = members[index]
-                if len(inside) < len(whole):
-                    smaller = inside if 2 * len(inside) <= len(whole) else whole - inside
-                    whole -= smaller
-                    for state in smaller:
-                        block[state] = len(members)
-                    pending.append(len(members))
-                    members.append(smaller)
+    arriving = _arriving(delta)
+    # A state's steps into any one block follow from its steps into all the others.
+    pending = sorted(range(len(members)), key=lambda index: -len(members[index]))[1:]
+    while pending and len(members) < len(block):
+        columns_into: dict[int, int] = {}
+        for target in members[pending.pop()]:
+            for source, columns in arriving[target].items():
+                columns_into[source] = columns_into.get(source, 0) | columns
+        touched: dict[int, dict[int, set[int]]] = {}
+        for source, columns in columns_into.items():
+            if len(members[block[source]]) > 1:
+                touched.setdefault(block[source], {}).setdefault(columns, set()).add(source)
+        for index, groups in touched.items():
+            for group in groups.values():
+                members[index] -= group
+            # The largest piece keeps the number, so each state moves only log Q times.
+            *smaller, members[index] = sorted([members[index], *groups.values()], key=len)
+            for piece in filter(None, smaller):
+                for state in piece:
+                    block[state] = len(members)
+                pending.append(len(members))
+                members.append(piece)
     return np.array(block)
+
+
+def _arriving(delta: np.ndarray) -> list[dict[int, int]]:
+    """For each state, the sources of its edges, each with a bit mask of distinct columns."""
+    arriving: list[dict[int, int]] = [{} for _ in delta]
+    for index, column in enumerate({column.tobytes(): column for column in delta.T}.values()):
+        bit = 1 << index
+        for source, target in enumerate(column.tolist()):
+            sources = arriving[target]
+            sources[source] = sources[source] | bit if source in sources else bit
+    return arriving

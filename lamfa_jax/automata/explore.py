@@ -1,6 +1,7 @@
 """The breadth-first walk behind subset construction, products and renumbering."""
 
-from collections.abc import Callable, Hashable, Iterable
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -31,6 +32,16 @@ class Budget:
         self.left -= steps
         if self.left < 0:
             raise OutOfStepsError(f"building the automaton takes more than {self.steps:,} steps")
+
+    @contextlib.contextmanager
+    def share(self, fraction: float) -> Iterator[None]:
+        """Lets a block spend only this fraction of what is left."""
+        held_back = int(max(self.left, 0) * (1 - fraction))
+        self.left -= held_back
+        try:
+            yield
+        finally:
+            self.left = max(self.left, 0) + held_back
 
 
 def check_table_size(num_states: int, num_symbols: int) -> None:

@@ -23,8 +23,6 @@ class Positions:
         self._budget = budget
         self.reads = [0]
         self.follow = [0]
-        # Whether one position leads to another in two ways, as in (a*)* or (a?|b?)c.
-        self.has_parallel_routes = False
         self.first = self._add(tree, END)
 
     def _new(self, reads: int, follow: int) -> int:
@@ -35,10 +33,6 @@ class Positions:
         self.reads.append(reads)
         self.follow.append(follow)
         return 1 << (len(self.reads) - 1)
-
-    def _either(self, one: int, other: int) -> int:
-        self.has_parallel_routes |= bool(one & other)
-        return one | other
 
     def _add(self, tree: Regex, after: int) -> int:
         """Adds the tree's positions in front of `after`, and returns what may come first."""
@@ -53,17 +47,17 @@ class Positions:
             case Union(options):
                 first = 0
                 for option in options:
-                    first = self._either(first, self._add(option, after))
+                    first |= self._add(option, after)
             case Repeat(body, low, None):
                 again = self._new(0, 0)  # Stands for the body's start until that is known.
                 first = self._close_loop(again, self._add(body, again), after)
                 if low == 0:
-                    first = self._either(first, after)
+                    first |= after
                 for _ in range(low - 1):
                     first = self._add(body, first)
             case Repeat(body, low, int(high)):
                 for _ in range(high - low):
-                    first = self._either(self._add(body, first), after)
+                    first = self._add(body, first) | after
                 for _ in range(low):
                     first = self._add(body, first)
         return first
@@ -71,12 +65,11 @@ class Positions:
     def _close_loop(self, again: int, first: int, after: int) -> int:
         """Replaces the stand-in `again` by the choice between another round and leaving."""
         if first & again:
-            self.has_parallel_routes = True
             first = first ^ again | after
         self._budget.spend(len(self.follow) - again.bit_length())
         for position in range(again.bit_length(), len(self.follow)):
             if self.follow[position] & again:
-                self.follow[position] = self._either(self.follow[position] ^ again, first | after)
+                self.follow[position] = self.follow[position] ^ again | first | after
         return first
 
     def readers(self, num_symbols: int) -> list[int]:

@@ -1,0 +1,142 @@
+"""Reads acceptors in AT&T text format, as OpenFst, foma and HFST write them."""
+
+import codecs
+import math
+import os
+import pathlib
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.explore import check_table_size
+from lamfa_jax.automata.nfa import EPSILON, NFA
+
+_EPSILONS = ("<eps>", "<epsilon>", "@0@", "@_EPSILON_SYMBOL_@", "ε")
+_NAMED = {"@_SPACE_@": " ", "@_TAB_@": "\t"}
+_WILDCARDS = ("@_IDENTITY_SYMBOL_@", "@_UNKNOWN_SYMBOL_@")
+_LINE_BREAK = re.compile(r"\r\n|\r|\n")
+_STATE = re.compile(r"[0-9]{1,18}")
+
+
+class _Line(NamedTuple):
+    source: int
+    target: int | None  # None on the line of a final state.
+    label: str  # Empty if the edge reads nothing.
+    possible: bool  # An infinite weight is OpenFst's way to say "never".
+
+
+def read_att(path: str | os.PathLike[str]) -> DFA:
+    """Reads a file for `parse_att`. It is UTF-8, or UTF-16 with a byte order mark."""
+    data = pathlib.Path(path).read_bytes()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return parse_att(data.decode("utf-16" if wide else "utf-8"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}: line {line} is not valid text; save the file as UTF-8") from None
+    except ValueError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def parse_att(text: str) -> DFA:
+    """The DFA of an acceptor, over its sorted labels and not minimised.
+
+    An edge is `source target label [label] [weight]` and a final state `state [weight]`.
+    The first line's state is the start. Finite weights are ignored.
+    """
+    rows = {
+        number: _fields(line)
+        for number, line in enumerate(_LINE_BREAK.split(text.removeprefix("\ufeff")), 1)
+        if line.strip()
+    }
+    if not rows:
+        raise ValueError("there are no edges and no final states")
+    # A fourth field is a second label or a weight, and only the whole file tells which.
+    doubled = [row[2] == row[3] for row in rows.values() if len(row) == 4]
+    two_labels = all(len(row) != 3 for row in rows.values()) and (
+        all(doubled) or any(len(row) == 5 for row in rows.values())
+    )
+    lines = []
+    for number, row in rows.items():
+        try:
+            lines.append(_parse_line(row, two_labels))
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+    return _build(lines)
+
+
+def _fields(line: str) -> list[str]:
+    """Splits at tabs if they alone separate the fields, so that a label may hold spaces."""
+    fields = [field.strip(" ") or field for field in line.strip("\t").split("\t")]
+    spaced = re.findall(r"[^ \t]+", line)
+    if len(fields) < 3 or not all(fields) or not all(map(_STATE.fullmatch, fields[:2])):
+        return spaced
+    if len(fields) == 3 and len(spaced) > 3 and spaced[2] == spaced[3]:
+        return spaced
+    return fields
+
+
+def _parse_line(fields: list[str], two_labels: bool) -> _Line:
+    source = _state(fields[0])
+    if len(fields) <= 2:
+        return _Line(source, None, "", _possible(fields[1:]))
+    if len(fields) > 5:
+        raise ValueError(f"expected at most 5 fields, but there are {len(fields)}")
+    target, label, rest = _state(fields[1]), _label(fields[2]), fields[3:]
+    if len(rest) == 2 or (rest and (two_labels or not _is_number(rest[0]))):
+        output = rest.pop(0)
+        if _label(output) != label:
+            raise ValueError(
+                f"the edge reads {fields[2]!r} but writes {output!r}; "
+                "only acceptors are supported, so project a transducer on one side first"
+            )
+    return _Line(source, target, label, _possible(rest))
+
+
+def _state(field: str) -> int:
+    if not _STATE.fullmatch(field):
+        raise ValueError(
+            f"expected a state number, not {field[:40]!r}; a line is `source target label` "
+            "or a final state, with tabs or spaces between the fields"
+        )
+    return int(field)
+
+
+def _label(field: str) -> str:
+    if field in _WILDCARDS:
+        raise ValueError(f"the wildcard {field} is not supported; list its symbols instead")
+    return "" if field in _EPSILONS else _NAMED.get(field, field)
+
+
+def _is_number(field: str) -> bool:
+    try:
+        return not math.isnan(float(field))
+    except ValueError:
+        return False
+
+
+def _possible(weight: list[str]) -> bool:
+    if weight and not _is_number(weight[0]):
+        raise ValueError(f"expected a weight, not {weight[0][:40]!r}")
+    return not weight or float(weight[0]) != math.inf
+
+
+def _build(lines: list[_Line]) -> DFA:
+    states = dict.fromkeys(q for line in lines for q in line[:2] if q is not None)
+    number = {state: index for index, state in enumerate(states)}
+    symbols = tuple(sorted({line.label for line in lines} - {""}))
+    final = [number[line.source] for line in lines if line.target is None and line.possible]
+    edges = dict.fromkeys(
+        (number[source], label, number[target])
+        for source, target, label, possible in lines
+        if target is not None and possible
+    )
+    moves = {(source, label): target for source, label, target in edges if label}
+    if len(moves) == len(edges):
+        check_table_size(len(states), len(symbols))
+        return DFA.from_edges(symbols, moves, final)
+    column = {"": EPSILON} | {symbol: index for index, symbol in enumerate(symbols)}
+    rows = np.array([(source, column[label], target) for source, label, target in edges])
+    return NFA(symbols, rows, (0,), np.isin(np.arange(len(states)), final)).determinize()
