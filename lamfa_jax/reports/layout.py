@@ -1,18 +1,21 @@
 """A left-to-right layered layout, after Sugiyama, Tagawa and Toda (1981).
 
 States stand in the even columns. An edge has a slot in each column that it crosses, and
-its label is one of those slots, in an odd column. Slots never overlap, and edges change
-height only between columns, so nothing is drawn over a state or a label.
+its label is one of those slots, in an odd column. Slots never overlap, and an edge stays
+within its slot across a column, so nothing is drawn over a state or a label.
 """
 
 import bisect
 import dataclasses
 import itertools
+import math
+import statistics
 from collections.abc import Mapping, Sequence
 
 _ORDER_SWEEPS = 12
 _HEIGHT_SWEEPS = 24
-_MIN_GAP = 22.0
+_STRAIGHTENING_SWEEPS = 6
+_MIN_GAP = 26.0
 _GAP_PER_RISE = 0.3  # Columns move apart where edges climb far, to keep the curves gentle.
 
 
@@ -72,7 +75,7 @@ def lay_out(states: Mapping[int, Box], labels: Mapping[tuple[int, int], Box]) ->
     for slot in itertools.chain(slots.values(), *(r.slots[1:-1] for r in routes.values())):
         columns[slot.column].append(slot)
     columns = _untangled(columns)
-    height = _set_heights(columns)
+    height = _set_heights(columns, list(routes.values()))
     return Layout(slots, routes, _set_widths(columns), height)
 
 
@@ -133,11 +136,15 @@ def _crossings(column: Sequence[Slot], place: Mapping[Slot, float]) -> int:
     return count
 
 
-def _set_heights(columns: Sequence[Sequence[Slot]]) -> float:
+def _set_heights(columns: Sequence[Sequence[Slot]], routes: Sequence[Route]) -> float:
     """Pulls each slot level with its neighbours, and returns the total height."""
     for sweep in range(_HEIGHT_SWEEPS):
         for column in columns[::-1] if sweep % 2 else columns:
             _settle(column)
+    pairs = [pair for column in columns for pair in itertools.pairwise(column)]
+    over, under = {lower: upper for upper, lower in pairs}, dict(pairs)
+    for route in [*routes] * _STRAIGHTENING_SWEEPS:
+        _straighten(route.slots[1:-1], over, under)
     top = min(column[0].y - column[0].box.above for column in columns)
     for slot in itertools.chain(*columns):
         slot.y -= top
@@ -165,6 +172,25 @@ def _settle(column: Sequence[Slot]) -> None:
     levels = (total / weight for total, weight, size in pools for _ in range(size))
     for slot, offset, level in zip(column, stacked, levels, strict=True):
         slot.y = level + offset
+
+
+def _straighten(
+    slots: Sequence[Slot], over: Mapping[Slot, Slot], under: Mapping[Slot, Slot]
+) -> None:
+    """Levels an edge in runs that are as long as the slots over and under it allow."""
+    runs: list[tuple[list[Slot], float, float]] = []  # Slots, and the heights free to them all.
+    for slot in slots:
+        low = over[slot].y + over[slot].box.below + slot.box.above if slot in over else -math.inf
+        high = under[slot].y - under[slot].box.above - slot.box.below if slot in under else math.inf
+        if runs and max(low, runs[-1][1]) <= min(high, runs[-1][2]) + 1e-6:
+            run, run_low, run_high = runs.pop()
+            runs.append(([*run, slot], max(low, run_low), min(high, run_high)))
+        else:
+            runs.append(([slot], low, high))
+    for run, low, high in runs:
+        level = min(max(statistics.median(slot.y for slot in run), low), high)
+        for slot in run:
+            slot.y = level
 
 
 def _set_widths(columns: Sequence[Sequence[Slot]]) -> float:

@@ -25,6 +25,7 @@ _MARGIN = 12.0
 _FONT = 14
 _CELL = 8.6  # The width of a character; common monospace fonts take at most 0.61 of their size.
 _LINE = 17.0
+_MAX_DRIFT = 3.5  # How far an edge may climb from the middle of a slot to its side.
 _MAX_ANGLE = math.radians(50)  # Edges meet a state's sides, and leave the top to its loop.
 _PORT_ANGLE = math.radians(32)
 _INK, _EDGE, _ACCEPTING = "#1f2933", "#52606d", "#e3f0ff"
@@ -130,12 +131,22 @@ def _loop(centre: complex) -> list[Waypoint]:
 
 
 def _waypoints(slots: Sequence[Slot]) -> list[Waypoint]:
-    """The edge runs level across each column between its two states."""
+    """From the source's rim, across each slot between, to the target's rim."""
     heading = 1 if slots[0].x < slots[-1].x else -1
     points = _exit(slots[0], slots[1])
-    for slot in slots[1:-1]:
-        points += [(_centre(slot) + side * heading * slot.reach, heading) for side in (-1, 1)]
+    for before, slot, after in zip(slots, slots[1:], slots[2:], strict=False):
+        half = heading * complex(1, _slope(before, slot, after))
+        way = half / abs(half)
+        points += [(_centre(slot) + side * slot.reach * half, way) for side in (-1, 1)]
     return points + [(point, -way) for point, way in reversed(_exit(slots[-1], slots[-2]))]
+
+
+def _slope(before: Slot, slot: Slot, after: Slot) -> float:
+    """Level at a turn, and otherwise along the edge's climb as far as the slot has room."""
+    slopes = [(other.y - slot.y) / (other.x - slot.x) for other in (before, after)]
+    if slopes[0] * slopes[1] <= 0:
+        return 0.0
+    return math.copysign(min(*map(abs, slopes), _MAX_DRIFT / max(slot.reach, 1)), slopes[0])
 
 
 def _exit(state: Slot, towards: Slot) -> list[Waypoint]:
@@ -168,8 +179,7 @@ def _arrow(points: Sequence[Waypoint]) -> str:
     path = [f"M{_xy(points[0][0])}"]
     for (start, out), (end, into) in itertools.pairwise([*points[:-1], (neck, way)]):
         pull = abs((end - start).real) / 2
-        if out.imag or into.imag:  # Next to a state, an edge may be steep.
-            pull = max(pull, min(abs(end - start) / 2, _HEAD))
+        pull = max(pull, min(abs(end - start) / 2, _HEAD))  # A steep edge still needs its bends.
         path.append(f"C{_xy(start + pull * out)} {_xy(end - pull * into)} {_xy(end)}")
     wing = 0.42j * _HEAD * way
     return (
