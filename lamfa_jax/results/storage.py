@@ -187,7 +187,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _check_version(file: Path, data: dict[str, Any]) -> None:
     version = data.get("version")
     if type(version) is not int or version < 1:
-        raise ValueError(f"{file} is damaged: version must be 1 or more, not {version!r}")
+        raise ValueError(f"{file} is damaged: version must be an integer from 1, not {version!r}")
     if version > VERSION:
         raise ValueError(
             f"{file} comes from a newer release: it has format version {version}, and "
