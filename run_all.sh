@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+usage() {
+  cat <<'END'
+Sets up .venv beside this script when needed, then runs lamfa-jax.
+
+  ./run_all.sh                  the main job, with its defaults
+  ./run_all.sh FLAGS...         the main job, as in --dataset=div3 --model=lstm; --help lists them
+  ./run_all.sh test [ARGS...]   the tests; ARGS go to pytest
+  ./run_all.sh install          set up only
+
+PYTHON=/path/to/python picks the interpreter of a new .venv.
+END
+}
+
+fail() {
+  echo "run_all.sh: $*" >&2
+  exit 2
+}
+
+script=${BASH_SOURCE[0]}
+while [[ -L $script ]]; do
+  target=$(readlink "$script")
+  [[ $target == /* ]] && script=$target || script=$(dirname "$script")/$target
+done
+root=$(CDPATH='' cd -- "$(dirname -- "$script")" && pwd)
+venv=$root/.venv
+python=$venv/bin/python
+installed=$venv/requirements.installed # A copy of what the last finished install read.
+unfinished=$venv/install.unfinished
+
+is_recent() {
+  "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+}
+
+find_python() {
+  if [[ -n ${PYTHON:-} ]]; then
+    is_recent "$PYTHON" || fail "PYTHON=$PYTHON is not Python 3.11 or later"
+    echo "$PYTHON"
+    return
+  fi
+  for name in python3 python3.13 python3.12 python3.11 python; do
+    # Inside an activated .venv the name leads to the very files that are about to be replaced.
+    if is_recent "$name"; then
+      "$name" -c 'import sys; print(getattr(sys, "_base_executable", sys.executable))'
+      return
+    fi
+  done
+  fail "Python 3.11 or later is needed, and none is on PATH; name one with PYTHON=/path/to/python"
+}
+
+install() {
+  if [[ ! -e $unfinished ]] && cmp -s "$root/requirements.txt" "$installed" && is_recent "$python"; then
+    return
+  fi
+  # An interrupted pip can leave a package half written, so that install starts again.
+  if [[ -e $unfinished ]] || ! is_recent "$python" || ! "$python" -m pip --version &>/dev/null; then
+    base=$(find_python)
+    echo "Making $venv" >&2
+    "$base" -m venv --clear "$venv" >&2 ||
+      fail "could not make $venv; on Debian and Ubuntu, install the package python3-venv"
+  fi
+  echo "Installing requirements.txt; this takes a minute or two, once" >&2
+  touch "$unfinished"
+  "$python" -m pip install --quiet --disable-pip-version-check -r "$root/requirements.txt" >&2 ||
+    fail "the install failed; run the same command to try again"
+  cp "$root/requirements.txt" "$installed"
+  rm "$unfinished"
+}
+
+case ${1:-} in
+  '' | -* | test | install) ;;
+  help) usage && exit ;;
+  *) usage >&2 && fail "unknown command '$1'" ;;
+esac
+
+# Runs that start together wait for one install, where the system has flock.
+{
+  flock 9 2>/dev/null || true
+  install
+} 9<"$root/requirements.txt"
+
+case ${1:-} in
+  install) ;;
+  test)
+    cd "$root"
+    exec "$python" -m pytest "${@:2}"
+    ;;
+  *)
+    # Paths in flags stay relative to the caller's folder, and -P keeps that folder's own
+    # `experiments` from hiding ours.
+    PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} exec "$python" -P -m experiments.main "$@"
+    ;;
+esac
