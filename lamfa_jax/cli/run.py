@@ -1,0 +1,116 @@
+"""`lamfa run`: train a model, extract its automaton, print its regex."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from lamfa_jax.cli import flag_groups, runtime
+from lamfa_jax.cli.bars import progress_bars
+from lamfa_jax.cli.run_flags import GROUPS, Job, read_job
+from lamfa_jax.data.dataset import Dataset, make_dataset
+from lamfa_jax.results import records, scoring, storage
+from lamfa_jax.results.result import Result
+from lamfa_jax.results.summary import Row, format_rows
+
+if TYPE_CHECKING:
+    from lamfa_jax.models.api import Trained
+
+FLAGS_FILE = "flags.json"
+_HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_USAGE = """Trains a model on a language, extracts its automaton and prints its regex.
+
+usage: lamfa run [FLAGS]
+       python -m experiments.main [FLAGS]
+
+example: lamfa run --dataset=div3 --model=lstm --out_dir=runs/div3
+
+Flags are shown with their defaults. --flagfile=FILE reads more, one a line."""
+_TRAINING_FIGURES = (
+    "num_params",
+    "train_loss",
+    "validation_loss",
+    "entropy_floor",
+    "steps",
+    "seconds",
+    "origin",
+)
+
+
+def main(args: Sequence[str]) -> int:
+    """Checks all that it can, runs the job, and prints the result even if it cannot be saved."""
+    if _HELP_FLAGS.intersection(args):
+        print(_USAGE, flag_groups.describe(GROUPS), sep="\n")
+        return 0
+    job = read_job(args)
+    if job.run.out_dir is not None:
+        storage.check_writable(job.run.out_dir, [FLAGS_FILE])
+    try:
+        dataset = make_dataset(job.data)
+        _check_sample_length(job, dataset)
+        trained, result = _train_and_extract(job, dataset)
+        _report(job, dataset, trained, result)
+    except KeyboardInterrupt as interrupt:
+        if job.checkpoint_dir:
+            interrupt.add_note("The same command resumes from the last checkpoint.")
+        raise
+    return 0
+
+
+def _check_sample_length(job: Job, dataset: Dataset) -> None:
+    if job.model.preset.family == "gpt" and (job.run.sample_max_len or 0) > dataset.max_len:
+        raise ValueError(
+            f"--sample_max_len={job.run.sample_max_len} is past the {dataset.max_len} symbols "
+            f"that {job.model.name} reads on this data; lower it, or use a recurrent model"
+        )
+
+
+def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
+    with progress_bars() as progress:
+        progress("loading", 0, 1)
+        runtime.start_jax()
+        from lamfa_jax.extraction.api import extract_dfa  # These two import JAX.
+        from lamfa_jax.models.api import fit
+
+        arguments = dataclasses.asdict(job.options)
+        if job.options.method != "auto":
+            arguments["paper"] = job.paper
+            if job.run.select_by_truth and dataset.truth is not None:
+                arguments["is_valid"] = dataset.truth.accepts
+        trained = fit(dataset, job.model, job.training, job.checkpoint_dir, progress)
+        result = extract_dfa(
+            trained.params,
+            trained.apply_fn,
+            max_len=job.run.sample_max_len or dataset.max_len,
+            progress=progress,
+            **arguments,
+        )
+    return trained, result
+
+
+def _report(job: Job, dataset: Dataset, trained: "Trained", result: Result) -> None:
+    rows = [_training_row(job, trained)]
+    fields: dict[str, Any] = {
+        "training": {name: getattr(trained, name) for name in _TRAINING_FIGURES}
+    }
+    if dataset.truth is not None:
+        score = scoring.score(result, dataset.truth, dataset.validation, seed=job.run.seed)
+        rows += scoring.score_rows(score, result)
+        fields["score"] = score
+    try:
+        print(result.summary(), format_rows(rows), sep="\n", flush=True)
+    finally:  # A closed pipe must not cost the files.
+        if job.run.out_dir is not None:
+            files = {FLAGS_FILE: records.dumps(records.encode(job.flags))}
+            storage.save_result(result, job.run.out_dir, files, fields)
+    if job.run.out_dir is not None:
+        print(format_rows([("saved", job.run.out_dir)]))
+
+
+def _training_row(job: Job, trained: "Trained") -> Row:
+    origin = {
+        "trained": f"trained in {trained.seconds:.0f} s",
+        "resumed": f"resumed, {trained.seconds:.0f} s in all",
+        "reused": "reused",
+    }[trained.origin]
+    loss = f"loss {trained.train_loss:.3f} against an entropy floor of {trained.entropy_floor:.3f}"
+    return "model", f"{job.model.name}, {trained.num_params:,} parameters; {loss}; {origin}"

@@ -1,0 +1,161 @@
+"""The flags of `lamfa run`, and the checked job that they describe. Needs no JAX."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from lamfa_jax.cli import flag_groups, runtime
+from lamfa_jax.cli.flag_groups import Group
+from lamfa_jax.data.dataset import DataConfig
+from lamfa_jax.data.languages import LANGUAGES
+from lamfa_jax.extraction.options import Options, PaperOptions, check_count
+from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig
+
+DEFAULT_DATASET = "parity0"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The settings that belong to the program and to no one stage."""
+
+    seed: int = 0
+    out_dir: str | None = None
+    checkpoint_dir: str | None = None
+    sample_max_len: int | None = None
+    select_by_truth: bool = True
+
+    def __post_init__(self) -> None:
+        if self.sample_max_len is not None:
+            check_count("sample_max_len", self.sample_max_len, 1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    """Everything that one run does."""
+
+    data: DataConfig
+    model: ModelConfig
+    training: TrainConfig
+    options: Options
+    paper: PaperOptions
+    run: RunOptions
+    flags: dict[str, Any]  # The value of each flag that bears on the result.
+
+    @property
+    def checkpoint_dir(self) -> str | None:
+        """Where models are kept, or None if they are not."""
+        if self.run.checkpoint_dir is None:
+            return str(runtime.cache_folder() / "checkpoints")
+        return self.run.checkpoint_dir or None
+
+
+DATA = Group(
+    "Data",
+    DataConfig,
+    {
+        "dataset": f"A built-in language: {', '.join(LANGUAGES)}. By default {DEFAULT_DATASET}.",
+        "regex": "Draw the strings from this pattern instead.",
+        "num_strings": "Strings to draw. By default the language's own number, or 50,000.",
+        "keep_empty": "Drop the empty string from the data and from the true language.",
+        "ood_share": "Share held out as out of distribution. By default 0.2, or 0 for a regex.",
+        "max_len": "The longest string in the data.",
+    },
+)
+MODEL = Group(
+    "Model",
+    ModelConfig,
+    {
+        "name": f"One of {', '.join(PRESETS)}.",
+        "width": "Hidden size, in place of the model's own.",
+        "layers": "Number of layers, in place of the model's own.",
+        "heads": "Number of attention heads, in place of a GPT's own.",
+    },
+    renamed={"name": "model"},
+)
+TRAINING = Group(
+    "Training (by default, the recipe's values for the model)",
+    TrainConfig,
+    {
+        "recipe": "adamw, or paper for the paper's SGD.",
+        "steps": "Optimiser steps in each attempt.",
+        "learning_rate": "Peak learning rate.",
+        "batch_size": "Strings in a step.",
+        "restarts": "Further attempts, made while the loss is far above the entropy floor.",
+        "weight_decay": "Weight decay.",
+    },
+)
+EXTRACTION = Group(
+    "Extraction",
+    Options,
+    {
+        "method": "auto, lamfa (the paper's) or kmeans (the paper's, without merging).",
+        "select": "simple takes the rule at the frontier's knee; faithful adds states while they "
+        "fit the model better.",
+        "num_samples": "Strings to sample from the model.",
+        "min_prob": "Forbid steps no likelier than this. By default the method picks the cut.",
+        "time_limit": "Seconds for extraction, compilation included; inf for no limit.",
+        "max_states": "The most states to try.",
+        "max_nodes": "The most distinct prefixes to sample.",
+    },
+)
+PAPER = Group(
+    "The paper's constants, for --method=lamfa and --method=kmeans",
+    PaperOptions,
+    {
+        "k": "Number of clusters. By default it is searched for.",
+        "k_step": "Step of the search for k.",
+        "max_k": "Where that search ends at the latest.",
+        "k_gain": "The search ends when the score gains fewer percentage points than this.",
+        "temperature": "Sharpens the distribution of the next cluster.",
+        "output_threshold": "A cluster cannot emit a token less likely than this.",
+        "edge_threshold": "A sharpened transition less likely than this is dropped.",
+    },
+    prefix="paper_",
+)
+RUN = Group(
+    "The run",
+    RunOptions,
+    {
+        "seed": "Decides the data, the training and the samples.",
+        "out_dir": "Folder for result.json, the settings, the automaton and its diagram. "
+        "By default nothing is saved.",
+        "checkpoint_dir": "Folder for trained models, which a rerun reuses or resumes. By default "
+        "lamfa/checkpoints in $XDG_CACHE_HOME or ~/.cache. If empty, none is kept.",
+        "sample_max_len": "The longest string to sample from the model. By default the data's.",
+        "select_by_truth": "With lamfa or kmeans, select by fit to the model, and not by the "
+        "paper's valid rate, which takes the true language.",
+    },
+)
+GROUPS = (DATA, MODEL, RUN, EXTRACTION, TRAINING, PAPER)
+
+
+def read_job(args: Sequence[str]) -> Job:
+    """The job that `args` describe. Raises ValueError for a bad flag or value."""
+    values = flag_groups.parse(GROUPS, args)
+    if values.dataset is None and values.regex is None:
+        values.dataset = DEFAULT_DATASET
+    job = Job(
+        data=DATA.build(values, seed=values.seed),
+        model=MODEL.build(values),
+        training=TRAINING.build(values, seed=values.seed),
+        options=EXTRACTION.build(values, seed=values.seed),
+        paper=PAPER.build(values),
+        run=RUN.build(values),
+        flags={name: values[name].value for name in sorted(values) if not name.endswith("_dir")},
+    )
+    if job.options.method == "auto":
+        _reject_paper_flags(values)
+    return job
+
+
+def _reject_paper_flags(values: flags.FlagValues) -> None:
+    for name in map(PAPER.flag, PAPER.help):
+        if values[name].value != values[name].default:
+            raise ValueError(f"--{name} needs --method=lamfa or --method=kmeans")
+    if values["select_by_truth"].present and values.select_by_truth:
+        raise ValueError(
+            "--select_by_truth needs --method=lamfa or --method=kmeans; "
+            "auto never sees the true language"
+        )
