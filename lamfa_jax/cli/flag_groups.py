@@ -18,7 +18,7 @@ _DEFINE: dict[type, Callable[..., Any]] = {
     str: flags.DEFINE_string,
 }
 _HELP_WIDTH = 100
-_HELP_INDENT = 30
+_HELP_INDENT = 33
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,8 @@ def parse(groups: Iterable[Group], args: Sequence[str]) -> flags.FlagValues:
     try:
         stray = values(["lamfa", *args])[1:]
     except flags.Error as error:
-        raise ValueError(f"{error} (--help lists the flags)") from error
+        reason = str(error).removeprefix("ERROR:: ")
+        raise ValueError(f"{reason} (--help lists the flags)") from error
     if stray:
         raise ValueError(f"unexpected argument {stray[0]!r}; write each setting as --name=value")
     return values

@@ -135,7 +135,7 @@ def read_job(args: Sequence[str]) -> Job:
     """The job that `args` describe. Raises ValueError for a bad flag or value."""
     values = flag_groups.parse(GROUPS, args)
     if values.dataset is None and values.regex is None:
-        values.dataset = DEFAULT_DATASET
+        values["dataset"].value = DEFAULT_DATASET
     job = Job(
         data=DATA.build(values, seed=values.seed),
         model=MODEL.build(values),

@@ -147,7 +147,8 @@ def _writing(folder: Folder, names: Iterable[str]) -> Iterator[tuple[Path, set[s
                     )
             yield path, earlier
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+        reason = f"cannot save the result: {error.strerror or error}"
+        raise OSError(error.errno, reason, str(path)) from error
 
 
 def _earlier_files(folder: Path) -> set[str]:
