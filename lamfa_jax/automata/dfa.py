@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from lamfa_jax.automata import table
-from lamfa_jax.automata.explore import StateLimitError, distance_to, explore
+from lamfa_jax.automata.explore import StateLimitError, distance_to, reachable
+from lamfa_jax.automata.partition import equivalence_classes
 from lamfa_jax.automata.table import Word
 
 MAX_STATE_PAIRS = 2_000_000
@@ -68,8 +69,7 @@ class DFA:
     @functools.cached_property
     def live(self) -> np.ndarray:
         """[Q] bool: the states that lie on the path of some accepted word."""
-        states, _ = explore(0, lambda q: self.delta[q].tolist(), max_states=len(self.delta))
-        reached = np.isin(np.arange(len(self.delta)), states)
+        reached = np.isin(np.arange(len(self.delta)), reachable(self.delta))
         live = reached & np.isfinite(distance_to(self.accepting, self.delta))
         return table.frozen("live", live, bool, live.shape)
 
@@ -94,8 +94,11 @@ class DFA:
         """
         block = equivalence_classes(self.delta, self.accepting)
         member = np.unique(block, return_index=True)[1]
-        rows = block[self.delta[member]].tolist()
-        blocks, delta = explore(int(block[0]), rows.__getitem__, max_states=len(rows))
+        rows = block[self.delta[member]]
+        blocks = reachable(rows, int(block[0]))
+        number = np.zeros(len(rows), np.int32)
+        number[blocks] = np.arange(len(blocks))
+        delta = number[rows[blocks]]
         accepting = self.accepting[member[blocks]]
         is_sink = ~accepting & (delta == np.arange(len(delta))[:, None]).all(axis=1)
         order = np.argsort(is_sink, kind="stable")
@@ -136,48 +139,3 @@ class DFA:
         padded = np.pad(small.delta, ((0, 1), (0, 1)), constant_values=sink)
         columns = [self._column.get(symbol, len(self.symbols)) for symbol in symbols]
         return padded[:, columns].tolist(), [*small.accepting.tolist(), False]
-
-
-def equivalence_classes(delta: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Numbers the classes of states that no word leads to different `labels` ([Q]).
-
-    Hopcroft's algorithm, with all symbols of a splitter handled in one pass.
-    """
-    block = np.unique(labels, return_inverse=True)[1].tolist()
-    members: list[set[int]] = [set() for _ in range(max(block) + 1)]
-    for state, index in enumerate(block):
-        members[index].add(state)
-    arriving = _arriving(delta)
-    # A state's steps into any one block follow from its steps into all the others.
-    pending = sorted(range(len(members)), key=lambda index: -len(members[index]))[1:]
-    while pending and len(members) < len(block):
-        columns_into: dict[int, int] = {}
-        for target in members[pending.pop()]:
-            for source, columns in arriving[target].items():
-                columns_into[source] = columns_into.get(source, 0) | columns
-        touched: dict[int, dict[int, set[int]]] = {}
-        for source, columns in columns_into.items():
-            if len(members[block[source]]) > 1:
-                touched.setdefault(block[source], {}).setdefault(columns, set()).add(source)
-        for index, groups in touched.items():
-            for group in groups.values():
-                members[index] -= group
-            # The largest piece keeps the number, so each state moves only log Q times.
-            *smaller, members[index] = sorted([members[index], *groups.values()], key=len)
-            for piece in filter(None, smaller):
-                for state in piece:
-                    block[state] = len(members)
-                pending.append(len(members))
-                members.append(piece)
-    return np.array(block)
-
-
-def _arriving(delta: np.ndarray) -> list[dict[int, int]]:
-    """For each state, the sources of its edges, each with a bit mask of distinct columns."""
-    arriving: list[dict[int, int]] = [{} for _ in delta]
-    for index, column in enumerate({column.tobytes(): column for column in delta.T}.values()):
-        bit = 1 << index
-        for source, target in enumerate(column.tolist()):
-            sources = arriving[target]
-            sources[source] = sources[source] | bit if source in sources else bit
-    return arriving

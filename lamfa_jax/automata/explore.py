@@ -77,6 +77,19 @@ def explore(
     return nodes, np.array(rows, dtype=np.int32)
 
 
+def reachable(delta: np.ndarray, start: int = 0) -> list[int]:
+    """The states of a table in the order of `explore`, but a whole row at a time."""
+    unseen = np.ones(len(delta), bool)
+    unseen[start] = False
+    states = [start]
+    for state in states:
+        row = delta[state]
+        new = row[unseen[row]]
+        unseen[new] = False
+        states += dict.fromkeys(new.tolist())
+    return states
+
+
 def distance_to(
     goal: np.ndarray, delta: np.ndarray, usable: np.ndarray | None = None
 ) -> np.ndarray:

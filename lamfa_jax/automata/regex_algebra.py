@@ -125,7 +125,8 @@ class Algebra:
         if len(trees) == 1:
             return trees[0]
         if trees not in self._unions:
-            options = self._merged(option for tree in trees for option in self._options(tree))
+            options = [option for tree in trees for option in self._options(tree)]
+            options = self._merged(piece for tree in options for piece in self._expanded(tree))
             self._depth += 1
             try:
                 while self._depth < _MAX_FACTORING_DEPTH and (fewer := self._factored(options)):
@@ -140,6 +141,16 @@ class Algebra:
         if isinstance(tree, Repeat) and tree.low == 0:
             return [EMPTY_WORD, *self._options(self.repeat(tree.body, 1, tree.high))]
         return list(tree.options) if isinstance(tree, Union) else [tree]
+
+    def _expanded(self, option: Regex) -> list[Regex]:
+        """x(y|z) → xy|xz among other options, where x is shorter than the brackets."""
+        parts = _parts(option)
+        for index, part in enumerate(parts if len(parts) == 2 else ()):
+            around = self.size(option) - self.size(part)
+            if isinstance(part, Union) and around * (len(part.options) - 1) < 2:
+                before, after = parts[:index], parts[index + 1 :]
+                return [self.concat(*before, inner, *after) for inner in part.options]
+        return [option]
 
     def _merged(self, options: Iterable[Regex]) -> list[Regex]:
         """a|b → [ab], and x{1,2}|x{3,4} → x{1,4}."""
@@ -158,9 +169,9 @@ class Algebra:
         return [self.one_of(mask), *merged] if mask else merged
 
     def _choice(self, options: list[Regex]) -> Regex:
-        """The union of these options as they are, shortest first."""
+        """The union of these options as they are."""
         rest = [option for option in options if option is not EMPTY_WORD]
-        rest.sort(key=lambda option: (self.size(option), self.printer(option).text))
+        rest.sort(key=self._reading_order)
         if len(rest) == len(options):
             return rest[0] if len(rest) == 1 else self._make(Union, tuple(rest))
         for index, option in enumerate(rest):
@@ -168,6 +179,11 @@ class Algebra:
                 rest[index] = self.repeat(option, 0, 1)
                 return self._choice(rest)
         return self.repeat(self._choice(rest), 0, 1) if rest else EMPTY_WORD
+
+    def _reading_order(self, option: Regex) -> tuple[bool, int, str]:
+        """Single symbols first and groups last, and otherwise alphabetically."""
+        text, _, nesting = self.printer(option)
+        return not isinstance(option, OneOf), nesting, text.lstrip("([")
 
     def _factored(self, options: list[Regex]) -> list[Regex] | None:
         """Fewer options, by xy|xz → x(y|z) or yx|zx → (y|z)x, if that is no longer."""

@@ -1,5 +1,6 @@
 """State elimination: an automaton's states are removed until one regex is left."""
 
+import collections
 import dataclasses
 import heapq
 import random
@@ -13,28 +14,49 @@ SOURCE, TARGET = -1, -2  # The two states that are never eliminated.
 
 @dataclasses.dataclass(frozen=True)
 class Graph:
-    """States 0 to `num_states` - 1, SOURCE and TARGET, joined by regexes.
+    """States, SOURCE and TARGET, joined by regexes.
 
     Every state lies on a path from SOURCE to TARGET.
     """
 
-    num_states: int
+    states: list[int]
     edges: dict[tuple[int, int], Regex]
 
     def flipped(self) -> "Graph":
         """The graph of the reversed language, if every edge reads at most one symbol."""
         other = {SOURCE: TARGET, TARGET: SOURCE}
         edges = {(other.get(q, q), other.get(p, p)): e for (p, q), e in self.edges.items()}
-        return Graph(self.num_states, edges)
+        return Graph(self.states, edges)
+
+    def contracted(self, algebra: Algebra) -> "Graph":
+        """Without the states that have one way in and one way out, in linear time."""
+        ways_out = collections.Counter(source for source, _ in self.edges)
+        ways_in = collections.Counter(target for _, target in self.edges)
+        links = {
+            source: (target, label)
+            for (source, target), label in self.edges.items()
+            if ways_in[source] == ways_out[source] == 1
+        }
+        edges: dict[tuple[int, int], Regex] = {}
+        for (source, target), label in self.edges.items():
+            if source not in links:
+                labels = [label]
+                while target in links:
+                    target, label = links[target]
+                    labels.append(label)
+                label = algebra.concat(*labels) if len(labels) > 1 else label
+                other = edges.get((source, target))
+                edges[source, target] = algebra.union(other, label) if other else label
+        return Graph([state for state in self.states if state not in links], edges)
 
 
 class Elimination:
     """One run over a graph, given up once its result is unlikely to fit in `limit`."""
 
     def __init__(self, graph: Graph, algebra: Algebra, limit: int) -> None:
-        algebra.budget.spend(graph.num_states + len(graph.edges))
+        algebra.budget.spend(len(graph.states) + len(graph.edges))
         self._algebra = algebra
-        self._states = range(graph.num_states)
+        self._states = graph.states
         self._leaving: dict[int, dict[int, Regex]] = {q: {} for q in (*self._states, SOURCE)}
         self._arriving: dict[int, dict[int, Regex]] = {q: {} for q in (*self._states, TARGET)}
         self._loops: dict[int, Regex] = {}

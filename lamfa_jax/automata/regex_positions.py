@@ -86,7 +86,7 @@ class Positions:
 
     def after(self, positions: int) -> int:
         """The positions that may follow any of these."""
-        self._budget.spend(1 + positions.bit_count() + positions.bit_length() // 256)
+        self._budget.spend((1 + positions.bit_count()) * (1 + positions.bit_length() // 2048))
         following = 0
         for position in members(positions):
             following |= self.follow[position]

@@ -15,7 +15,7 @@ _SPECIAL_IN_CLASS = "\\^-[]"
 _CONTROLS = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
 _QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 # A shorter run is split at the ends of 0-9, A-Z and a-z, since few can read `[/-9]`.
-_LONG_RUN = 40
+_LONG_RUN = 32
 
 
 class Binding(enum.IntEnum):
@@ -121,7 +121,10 @@ def _char_class(chars: list[str]) -> Printed:
         if len(run) >= _LONG_RUN:
             spans.append(_range(run))
         else:
-            spans += [_span(list(same), kind) for kind, same in itertools.groupby(run, _kind)]
+            for kind, same in itertools.groupby(run, _kind):
+                spans += _spans(list(same), kind)
+    if "\\-" in spans:  # It needs no escape in last place.
+        spans = [*(span for span in spans if span != "\\-"), "-"]
     return Printed(f"[{''.join(spans)}]", Binding.ATOM)
 
 
@@ -131,10 +134,10 @@ def _kind(char: str) -> str:
     return "punctuation" if char in f"{string.punctuation} " else "other"
 
 
-def _span(run: list[str], kind: str) -> str:
+def _spans(run: list[str], kind: str) -> list[str]:
     if kind != "punctuation" and len(run) >= (3 if kind == "digit" else 4):
-        return _range(run)
-    return "".join(_escape(char, _SPECIAL_IN_CLASS) for char in run)
+        return [_range(run)]
+    return [_escape(char, _SPECIAL_IN_CLASS) for char in run]
 
 
 def _range(run: list[str]) -> str:

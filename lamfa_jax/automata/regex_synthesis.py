@@ -85,14 +85,18 @@ class _Search:
         return self._shortest(self._candidates())
 
     def _shortest(self, candidates: Iterator[Regex | None]) -> Regex | None:
-        """The first of the shortest, among those that come before the budget runs out."""
-        best = None
+        """The best of those that come before the budget runs out."""
+        found = []
         with contextlib.suppress(OutOfStepsError):
             for tree in candidates:
-                usable = tree is not None and self.algebra.printer(tree).nesting <= MAX_NESTING
-                if tree and usable and (best is None or self.length(tree) < self.length(best)):
-                    best = tree
-        return best
+                if tree and self.algebra.printer(tree).nesting <= MAX_NESTING:
+                    found.append(tree)
+        return min(found, key=self._effort, default=None)
+
+    def _effort(self, tree: Regex) -> tuple[bool, int, int]:
+        """Ranks regexes for a reader: a group costs extra, and is better met late."""
+        text = self.algebra.printer(tree).text
+        return len(text) > self.limit, len(text) + 2 * text.count("("), -text.find("(")
 
     def _candidates(self) -> Iterator[Regex | None]:
         with self.budget.share(0.7):
@@ -145,20 +149,23 @@ class _Search:
             found.append(self._shortest(self._eliminations(mirror, backwards=True)))
         return self._shortest(iter(found))
 
-    def _eliminations(self, dfa: DFA, backwards: bool) -> Iterator[Regex]:
-        """Ever shorter regexes, from greedy orders and then from the best one's neighbours."""
-        graph = self._graph(dfa).flipped() if backwards else self._graph(dfa)
+    def _eliminations(self, dfa: DFA, backwards: bool) -> Iterator[Regex | None]:
+        """Regexes from greedy orders and then from the best one's neighbours."""
+        graph = self._graph(dfa)
+        graph = (graph.flipped() if backwards else graph).contracted(self.algebra)
         necks = frozenset(decompose.bottlenecks(dfa)[0])
         limit, best, tried = self.limit, None, set()
         for last, direction in itertools.product((necks, frozenset[int]()), (-1, 1)):
             run = Elimination(graph, self.algebra, limit)
             tree = run.run(run.cheapest_first(last, direction))
             tried.add(tuple(run.order))
+            yield tree
             if tree and (best is None or self.length(tree) < limit):
                 limit, best = self.length(tree), tuple(run.order)
-                yield tree
+            if len(graph.states) < 2:
+                return
         rng, enough = random.Random(0), self.budget.left - _POLISH_STEPS
-        for _ in range(graph.num_states**2):
+        for _ in range(len(graph.states) ** 2):
             if best is None or self.budget.left < enough:
                 return
             order = rearranged(best, rng)
@@ -166,9 +173,9 @@ class _Search:
             if order not in tried:
                 tried.add(order)
                 tree = Elimination(graph, self.algebra, limit).run(order)
+                yield tree
                 if tree and self.length(tree) <= limit:
                     limit, best = self.length(tree), order
-                    yield tree
 
     def _graph(self, dfa: DFA) -> Graph:
         self.budget.spend(len(dfa.delta) + dfa.delta.size // 3)
@@ -182,4 +189,4 @@ class _Search:
         edges = {pair: self.algebra.one_of(mask) for pair, mask in masks.items()}
         edges[SOURCE, 0] = EMPTY_WORD
         edges.update({(q, TARGET): EMPTY_WORD for q in dfa.accepting.nonzero()[0].tolist()})
-        return Graph(count, edges)
+        return Graph(list(range(count)), edges)
