@@ -8,6 +8,7 @@ from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import GROUPS, Job, read_job
 from lamfa_jax.data.dataset import Dataset, make_dataset
+from lamfa_jax.extraction.options import check_count
 from lamfa_jax.results import records, scoring, storage
 from lamfa_jax.results.result import Result
 from lamfa_jax.results.summary import Row, format_rows
@@ -46,7 +47,6 @@ def main(args: Sequence[str]) -> int:
         storage.check_writable(job.run.out_dir, [FLAGS_FILE])
     try:
         dataset = make_dataset(job.data)
-        _check_sample_length(job, dataset)
         trained, result = _train_and_extract(job, dataset)
         _report(job, dataset, trained, result)
     except KeyboardInterrupt as interrupt:
@@ -56,14 +56,6 @@ def main(args: Sequence[str]) -> int:
     return 0
 
 
-def _check_sample_length(job: Job, dataset: Dataset) -> None:
-    if job.model.preset.family == "gpt" and (job.run.sample_max_len or 0) > dataset.max_len:
-        raise ValueError(
-            f"--sample_max_len={job.run.sample_max_len} is past the {dataset.max_len} symbols "
-            f"that {job.model.name} reads on this data; lower it, or use a recurrent model"
-        )
-
-
 def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
     with progress_bars() as progress:
         progress("loading", 0, 1)
@@ -71,20 +63,30 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
         from lamfa_jax.extraction.api import extract_dfa  # These two import JAX.
         from lamfa_jax.models.api import fit
 
-        arguments = dataclasses.asdict(job.options)
+        arguments = dataclasses.asdict(job.options) | {"max_len": _sample_max_len(job, dataset)}
         if job.options.method != "auto":
             arguments["paper"] = job.paper
             if job.run.select_by_truth and dataset.truth is not None:
                 arguments["is_valid"] = dataset.truth.accepts
         trained = fit(dataset, job.model, job.training, job.checkpoint_dir, progress)
-        result = extract_dfa(
-            trained.params,
-            trained.apply_fn,
-            max_len=job.run.sample_max_len or dataset.max_len,
-            progress=progress,
-            **arguments,
-        )
+        result = extract_dfa(trained.params, trained.apply_fn, progress=progress, **arguments)
     return trained, result
+
+
+def _sample_max_len(job: Job, dataset: Dataset) -> int | None:
+    """Extraction's `max_len`: the library's default, unless the data is longer or a flag says."""
+    from lamfa_jax.extraction.api import DEFAULT_MAX_LEN, MAX_LEN
+
+    asked = job.run.sample_max_len
+    if asked is None:
+        return min(dataset.max_len, MAX_LEN) if dataset.max_len > DEFAULT_MAX_LEN else None
+    check_count("sample_max_len", asked, 1, MAX_LEN)
+    if job.model.preset.family == "gpt" and asked > dataset.max_len:
+        raise ValueError(
+            f"--sample_max_len={asked} is past the {dataset.max_len} symbols that "
+            f"{job.model.name} reads on this data; lower it, or use a recurrent model"
+        )
+    return asked
 
 
 def _report(job: Job, dataset: Dataset, trained: "Trained", result: Result) -> None:

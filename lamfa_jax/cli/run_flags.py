@@ -10,7 +10,7 @@ from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
-from lamfa_jax.extraction.options import Options, PaperOptions, check_count
+from lamfa_jax.extraction.options import Options, PaperOptions
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig
 
 DEFAULT_DATASET = "parity0"
@@ -25,10 +25,6 @@ class RunOptions:
     checkpoint_dir: str | None = None
     sample_max_len: int | None = None
     select_by_truth: bool = True
-
-    def __post_init__(self) -> None:
-        if self.sample_max_len is not None:
-            check_count("sample_max_len", self.sample_max_len, 1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -123,7 +119,8 @@ RUN = Group(
         "By default nothing is saved.",
         "checkpoint_dir": "Folder for trained models, which a rerun reuses or resumes. By default "
         "lamfa/checkpoints in $XDG_CACHE_HOME or ~/.cache. If empty, none is kept.",
-        "sample_max_len": "The longest string to sample from the model. By default the data's.",
+        "sample_max_len": "The longest string to sample from the model. By default 88, or the "
+        "data's if that is longer, within a GPT's context.",
         "select_by_truth": "With lamfa or kmeans, select by fit to the model, and not by the "
         "paper's valid rate, which takes the true language.",
     },
