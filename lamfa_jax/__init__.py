@@ -11,18 +11,29 @@ if TYPE_CHECKING:
     from lamfa_jax.automata.dfa import DFA
     from lamfa_jax.automata.pdfa import PDFA
     from lamfa_jax.extraction.api import extract_dfa
+    from lamfa_jax.extraction.options import PaperOptions
     from lamfa_jax.models.api import train_model
     from lamfa_jax.models.language_model import LanguageModel
     from lamfa_jax.results.result import Result
     from lamfa_jax.results.storage import load_result
 
 __version__ = "0.1.0"
-__all__ = ["DFA", "PDFA", "LanguageModel", "Result", "extract_dfa", "load_result", "train_model"]
+__all__ = [
+    "DFA",
+    "PDFA",
+    "LanguageModel",
+    "PaperOptions",
+    "Result",
+    "extract_dfa",
+    "load_result",
+    "train_model",
+]
 
 _HOMES = {
     "DFA": "automata.dfa",
     "PDFA": "automata.pdfa",
     "LanguageModel": "models.language_model",
+    "PaperOptions": "extraction.options",
     "Result": "results.result",
     "extract_dfa": "extraction.api",
     "load_result": "results.storage",

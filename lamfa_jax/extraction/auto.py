@@ -1,0 +1,176 @@
+"""The default method, which measures against the model and never sees the true language."""
+
+import math
+
+import numpy as np
+
+from lamfa_jax.automata.explore import explore
+from lamfa_jax.automata.pdfa import PDFA
+from lamfa_jax.extraction import probes, starts
+from lamfa_jax.extraction.answer import STATE_PRICE, Answer
+from lamfa_jax.extraction.candidates import Candidates, is_much_larger
+from lamfa_jax.extraction.objective import Objective, Table, kl_by_node, normalized
+from lamfa_jax.extraction.outputs import fit_pdfa, make_pdfa
+from lamfa_jax.extraction.questioning import Outcome, learn_exactly, learn_from_sample
+from lamfa_jax.extraction.rule import Rule
+from lamfa_jax.extraction.search import Search
+from lamfa_jax.extraction.study import Study
+
+_FIRST_SIZE = 24
+_SEARCH_NODES = {"simple": 8_000, "faithful": 40_000}
+_SEARCH_CELLS = 2**21  # Nodes times symbols.
+_ROOMY = 0.6  # A choice above this share of the sizes tried calls for larger ones.
+# In a faithful automaton, a state must remove this share of the divergence that is left.
+_FAITHFUL_GAIN = 0.02
+_NO_DIVERGENCE = 1e-6
+
+
+def extract_auto(study: Study) -> Answer:
+    """Searches by fit and by questions, then chooses among all that either found."""
+    faithful = study.options.select == "faithful"
+    tree = study.sample.tree if faithful else study.legal
+    nodes = min(_SEARCH_NODES[study.options.select], _SEARCH_CELLS // tree.num_symbols)
+    search = Search(Objective(tree.thinned(study.rng, nodes)), study.limits.expired)
+    candidates = Candidates(study)
+    outcome = learn_exactly(study, candidates)
+    exact = outcome.rule if outcome and outcome.exact and not _outgrows(study, outcome) else None
+    _search_by_fit(study, search, exact, enough=exact is not None and not faithful)
+    if not exact or not exact.cyclic:
+        _add_frontier(study, search, candidates)
+        learn_from_sample(study, candidates)
+        if knee := candidates.knee():
+            search.descend(search.objective.fit(knee.rule.delta))
+    tables = search.frontier()
+    rules = _add_frontier(study, search, candidates)
+    frontier = [(t.kl, make_pdfa(study, r, t.totals)) for t, r in zip(tables, rules, strict=True)]
+
+    doubt = None
+    if faithful:
+        pdfa = fit_pdfa(study, rules[_faithful_index(study, tables)], tree)
+    else:
+        rule = _simple_rule(study, candidates, rules[_simple_index(tables)], exact)
+        pdfa = _with_probabilities(study, search.objective, rule, rules)
+    if outcome and not exact:
+        doubt = _doubt(study, outcome)
+    return Answer(pdfa, frontier, candidates, doubt)
+
+
+def _search_by_fit(study: Study, search: Search, exact: Rule | None, *, enough: bool) -> None:
+    """Fills the frontier from each start, and doubles the size for as long as that pays."""
+    objective, expired = search.objective, study.limits.expired
+    largest, faithful = study.options.max_states, study.options.select == "faithful"
+    if exact:
+        search.descend(objective.fit(exact.delta))
+    behaviour = starts.BehaviourStart(objective.tree)
+    size, covered = min(_FIRST_SIZE, largest), 1
+    if not exact and not expired():
+        delta = starts.from_clusters(study.options.seed, objective.tree, size)
+        search.descend(objective.fit(delta))
+    while not expired():
+        study.progress("searching", size, largest)
+        search.descend(objective.fit(behaviour.grow(size, expired)), down_to=covered // 2)
+        for _ in range(2 if faithful else 1):
+            tables = search.frontier()
+            chosen = tables[_faithful_index(study, tables) if faithful else _simple_index(tables)]
+            if not enough:
+                grown = search.ascend(chosen, min(size, 2 * len(chosen) + 4))
+                search.descend(grown, down_to=len(chosen) * 3 // 4, polish_rounds=1)
+        tables = search.frontier()
+        chosen = tables[_faithful_index(study, tables) if faithful else _simple_index(tables)]
+        if enough or len(chosen) <= _ROOMY * size:
+            return
+        if size == largest:
+            if faithful and len(chosen) == largest and chosen.kl > _NO_DIVERGENCE:
+                study.limits.reached("state_limit")
+            return
+        size, covered = min(2 * size, largest), len(chosen)
+
+
+def _add_frontier(study: Study, search: Search, candidates: Candidates) -> list[Rule]:
+    rules = [study.votes.harden(table.delta) for table in search.frontier()]
+    for rule in rules:
+        if study.limits.expired():
+            break
+        candidates.add(rule)
+    return rules
+
+
+def _simple_index(tables: list[Table]) -> int:
+    return int(np.argmin([table.kl + STATE_PRICE * len(table) for table in tables]))
+
+
+def _faithful_index(study: Study, tables: list[Table]) -> int:
+    """The last table whose states pay on fresh samples.
+
+    Prefixes weigh as the root of their visits. The likeliest recur in every sample,
+    and at full weight their own noise would earn each of them a state.
+    """
+    fresh = study.fresh.tree.thinned(np.random.default_rng(0), _SEARCH_NODES["faithful"])
+    weights = normalized(np.sqrt(fresh.visits))
+    scores = [
+        math.log(weights @ kl_by_node(fresh, t.delta, normalized(t.totals, 1e-6)) + _NO_DIVERGENCE)
+        + _FAITHFUL_GAIN * len(t)
+        for t in tables
+    ]
+    return int(np.argmin(scores))
+
+
+def _simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule | None) -> Rule:
+    if exact and exact.cyclic:
+        return exact
+    knee = candidates.knee()
+    if exact:
+        # A finite language may be a rule's words up to a length. Then that rule is the answer.
+        only_longer = knee and knee.rule.cyclic and is_much_larger(exact, knee.rule)
+        return knee.rule if knee and only_longer else exact
+    chosen = knee or candidates.add(by_fit)
+    if chosen.rule.cyclic and math.isfinite(study.horizon):
+        limited = _up_to(chosen.rule, int(study.horizon))
+        if len(limited) <= study.options.max_states:
+            candidates.add(limited)
+    return candidates.with_length_limit(chosen).rule if knee else chosen.rule
+
+
+def _up_to(rule: Rule, length: int) -> Rule:
+    """The rule's words of at most `length` symbols."""
+    rows = rule.delta.tolist()
+    nodes, delta = explore(
+        (0, 0),
+        lambda node: [(q, min(node[1] + 1, length)) for q in rows[node[0]]],
+        max_states=len(rule) * (length + 1) + 1,
+    )
+    states, positions = np.array(nodes).T
+    allowed = rule.allowed[states]
+    allowed[:, :-1] &= positions[:, None] + 1 + rule.to_end[rule.delta[states]] <= length
+    return Rule(delta.astype(np.intp), allowed, rule.endless).minimize()
+
+
+def _with_probabilities(study: Study, objective: Objective, rule: Rule, rules: list[Rule]) -> PDFA:
+    """The rule's own states, or a table from the frontier with the same rule that fits better."""
+    alike = [rule, *(other for other in rules if other.minimize().key() == rule.key())]
+    best = min(alike, key=lambda r: objective.fit(r.delta).kl + STATE_PRICE * len(r))
+    return fit_pdfa(study, best, study.legal)
+
+
+def _outgrows(study: Study, outcome: Outcome) -> bool:
+    """Whether telling the states apart takes words nearly as long as the model was asked."""
+    rule = outcome.rule
+    suffixes = probes.separating_suffixes(rule)
+    needed = max(
+        len(prefix) + 1 + max(map(len, [(), rule.ending(state) or (), *suffixes[state]]))
+        for state, prefix in rule.access.items()
+    )
+    return rule.cyclic and len(rule) > 4 and needed > 0.9 * study.teacher.max_len
+
+
+def _doubt(study: Study, outcome: Outcome) -> str | None:
+    if outcome.out_of_states:
+        study.limits.reached("state_limit")
+    if outcome.out_of_budget:
+        study.limits.reached("sample_limit")
+    if _outgrows(study, outcome):
+        return (
+            f"the rule keeps growing with the length of the strings: it has {len(outcome.rule)} "
+            f"states at max_len={study.teacher.max_len}, as a language that is not regular would"
+        )
+    return None

@@ -1,0 +1,71 @@
+"""The rules under consideration, and the choice of the simplest that explains the model."""
+
+import dataclasses
+import functools
+import math
+
+from lamfa_jax.extraction.rule import Mismatch, Rule
+from lamfa_jax.extraction.study import Study
+
+# Twice the states must leave 2 ** _SIZE_POWER times less mismatch.
+_SIZE_POWER = 2.0
+# A rule that leaves this much mismatch explains too little for mismatch to choose by.
+UNEXPLAINED = 0.1
+_FEW_STATES = 8
+_SHARP_DROP = 10.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Candidate:
+    rule: Rule  # Minimal.
+    mismatch: Mismatch  # Within the model's horizon.
+    error: float  # The mismatch as one number, no finer than the sample can tell.
+
+    @property
+    def score(self) -> float:
+        return math.log(self.error) + _SIZE_POWER * math.log(len(self.rule))
+
+
+class Candidates:
+    """One candidate for each distinct rule."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._by_key: dict[bytes, Candidate] = {}
+
+    def all(self) -> list[Candidate]:
+        return sorted(self._by_key.values(), key=lambda c: (len(c.rule), c.error))
+
+    def add(self, rule: Rule) -> Candidate:
+        rule = rule.minimize()
+        if rule.key() not in self._by_key:
+            mismatch = self._study.votes.mismatch(rule, self._study.horizon)
+            self._by_key[rule.key()] = Candidate(rule, mismatch, self._error(mismatch))
+        return self._by_key[rule.key()]
+
+    def knee(self) -> Candidate | None:
+        """The best trade of size against mismatch, or None if no rule explains the model."""
+        explaining = [c for c in self.all() if c.mismatch.total < UNEXPLAINED]
+        return min(explaining, key=lambda c: c.score, default=None)
+
+    def with_length_limit(self, chosen: Candidate) -> Candidate:
+        """A rule that also spells out the model's length limit, if that takes few states."""
+
+        @functools.cache
+        def strict_error(candidate: Candidate) -> float:
+            return self._error(self._study.votes.mismatch(candidate.rule))
+
+        for other in self.all():
+            affordable = not is_much_larger(other.rule, chosen.rule)
+            if affordable and strict_error(other) * _SHARP_DROP < strict_error(chosen):
+                chosen = other
+        return chosen
+
+    def _error(self, mismatch: Mismatch) -> float:
+        # A missing state shows in one likely conflict, and noise in many unlikely ones.
+        resolution = 1 / self._study.options.num_samples
+        return math.sqrt((mismatch.total + resolution) * (mismatch.heaviest + resolution / 100))
+
+
+def is_much_larger(rule: Rule, other: Rule) -> bool:
+    return len(rule) > max(2 * len(other), len(other) + _FEW_STATES)

@@ -1,0 +1,35 @@
+"""The clock and the record of which limit, if any, ended an extraction."""
+
+import math
+import time
+
+from lamfa_jax.results.result import StopReason
+
+# Each stage ends by this share of the time limit, which leaves time for those after it.
+FRESH_SAMPLING, SAMPLING, SEARCH, CHECKING = 0.35, 0.6, 0.85, 0.97
+
+
+class Limits:
+    def __init__(self, time_limit: float | None) -> None:
+        self._start = time.monotonic()
+        self._time_limit = math.inf if time_limit is None else time_limit
+        self._stage = SAMPLING
+        self.stop_reason: StopReason = "converged"
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
+
+    def enter(self, stage: float) -> None:
+        self._stage = stage
+
+    def expired(self) -> bool:
+        """Whether this stage is out of time. Ask only when there is work left to skip."""
+        if self.seconds < self._stage * self._time_limit:
+            return False
+        self.stop_reason = "time_limit"
+        return True
+
+    def reached(self, reason: StopReason) -> None:
+        if self.stop_reason == "converged":
+            self.stop_reason = reason

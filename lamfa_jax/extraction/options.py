@@ -1,0 +1,89 @@
+"""The settings of an extraction. They check themselves, and need no JAX."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+METHODS = ("auto", "lamfa", "kmeans")
+SELECTIONS = ("simple", "faithful")
+
+MAX_SAMPLES = 100_000_000
+MAX_STATES = 2_000
+MAX_CLUSTERS = 256
+
+
+def check_count(name: str, value: Any, low: int, high: float = math.inf) -> None:
+    """Raises ValueError unless `value` is a whole number from `low` to `high`."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or not low <= value <= high:
+        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
+
+
+def _check_number(name: str, value: Any, *, above_zero: bool, below: float | None = None) -> None:
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and (value > 0 if above_zero else value >= 0) and not (below and value >= below)):
+        bounds = "above 0" if above_zero else "of at least 0"
+        bounds += f" and below {below:g}" if below else ""
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments of `extract_dfa` that do not describe the model."""
+
+    num_samples: int = 10_000
+    seed: int = 0
+    method: str = "auto"
+    select: str = "simple"
+    min_prob: float | None = None
+    time_limit: float | None = 300.0
+    max_states: int = 256
+    max_nodes: int = 1_000_000
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", METHODS), ("select", SELECTIONS)):
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"unknown {name} {value!r}; the choices are {', '.join(choices)}")
+        check_count("num_samples", self.num_samples, 1, MAX_SAMPLES)
+        check_count("seed", self.seed, 0)
+        check_count("max_states", self.max_states, 1, MAX_STATES)
+        check_count("max_nodes", self.max_nodes, 1)
+        if self.min_prob is not None:
+            _check_number("min_prob", self.min_prob, above_zero=False, below=1)
+        if self.time_limit is not None:
+            _check_number("time_limit", self.time_limit, above_zero=True)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PaperOptions:
+    """The constants of the methods "lamfa" and "kmeans". The paper gives only `k_gain`.
+
+    Attributes:
+      k: The number of clusters. By default it rises from `k_step`, in steps of `k_step`.
+      k_step: The step in the search for k.
+      max_k: Where that search ends.
+      k_gain: τ. The search ends when the score gains less than this, in percentage points.
+      temperature: T, which sharpens the distribution of the next cluster.
+      output_threshold: τ_o. A cluster cannot emit a token that is less likely than this.
+      edge_threshold: A sharpened transition that is less likely than this is no NFA edge.
+    """
+
+    k: int | None = None
+    k_step: int = 8
+    max_k: int = 96
+    k_gain: float = 0.1
+    temperature: float = 0.1
+    output_threshold: float = 0.02
+    edge_threshold: float = 0.05
+
+    def __post_init__(self) -> None:
+        if self.k is not None:
+            check_count("k", self.k, 1, MAX_CLUSTERS)
+        check_count("k_step", self.k_step, 1, MAX_CLUSTERS)
+        check_count("max_k", self.max_k, 1, MAX_CLUSTERS)
+        _check_number("k_gain", self.k_gain, above_zero=False)
+        _check_number("temperature", self.temperature, above_zero=True)
+        _check_number("output_threshold", self.output_threshold, above_zero=False, below=1)
+        _check_number("edge_threshold", self.edge_threshold, above_zero=False, below=1)

@@ -1,0 +1,143 @@
+"""The paper's loop: choose k, merge by cosine similarity, sharpen, and determinize."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.automata.nfa import NFA
+from lamfa_jax.extraction import starts
+from lamfa_jax.extraction.answer import STATE_PRICE, Answer
+from lamfa_jax.extraction.candidates import Candidates
+from lamfa_jax.extraction.clusters import Clusters
+from lamfa_jax.extraction.objective import Objective
+from lamfa_jax.extraction.options import PaperOptions
+from lamfa_jax.extraction.outputs import make_pdfa, soft_counts
+from lamfa_jax.extraction.rule import Rule
+from lamfa_jax.extraction.study import Study
+
+IsValid = Callable[[Any], bool]
+
+_VALID_RATE_SAMPLES = 10_000
+_FIT_NODES = 8_000
+
+
+def extract_paper(
+    study: Study, options: PaperOptions, is_valid: IsValid | None, length: int | None
+) -> Answer:
+    """Method "lamfa", or method "kmeans", which hardens the k clusters without merging any."""
+    if study.options.min_prob is not None:
+        options = dataclasses.replace(options, output_threshold=study.options.min_prob)
+    objective = Objective(study.sample.tree.thinned(study.rng, _FIT_NODES))
+    divergence = functools.cache(lambda clusters: clusters.kl(objective.tree, options))
+    if is_valid:
+        accuracy = _ValidRate(study, options, is_valid, length)
+        steps = [_choose_k(study, options, accuracy)]
+    else:
+        # The share of a single state's divergence that the clusters remove, in percent.
+        whole = objective.fit(np.zeros((1, objective.tree.num_symbols), np.intp)).kl + 1e-6
+        steps = [_choose_k(study, options, lambda c: 100 * (1 - divergence(c) / whole))]
+
+    def merit(clusters: Clusters) -> float:
+        if is_valid:
+            return accuracy(clusters)
+        price = STATE_PRICE if study.options.select == "simple" else 0
+        return -divergence(clusters) - price * len(clusters)
+
+    merits = [merit(steps[0])]
+    while study.options.method == "lamfa" and len(steps[-1]) > 1 and not study.limits.expired():
+        steps.append(steps[-1].merge_closest())
+        merits.append(merit(steps[-1]))
+        study.progress("merging", len(steps), len(steps[0]))
+    chosen = steps[len(merits) - 1 - int(np.argmax(merits[::-1]))]  # Ties go to fewer clusters.
+
+    try:
+        rule = _determinize(study, chosen, options)
+    except StateLimitError:
+        study.limits.reached("state_limit")
+        rule = _determinize(study, chosen, dataclasses.replace(options, edge_threshold=0.999))
+    rules = [rule]
+    for clusters in steps:
+        if clusters is not chosen and not study.limits.expired():
+            with contextlib.suppress(StateLimitError):
+                rules.append(_determinize(study, clusters, options))
+    candidates = Candidates(study)
+    frontier = []
+    for other in rules:
+        candidates.add(other)
+        table = objective.fit(other.delta)
+        frontier.append((table.kl, make_pdfa(study, other, table.totals)))
+    pdfa = make_pdfa(study, rule, soft_counts(study.sample.tree, rule.delta))
+    return Answer(pdfa, frontier, candidates)
+
+
+def _choose_k(
+    study: Study, options: PaperOptions, accuracy: Callable[[Clusters], float]
+) -> Clusters:
+    """Raises k until the accuracy gains less than τ, and keeps the better of the last two."""
+    tree, seed = study.sample.tree, study.options.seed
+    largest = min(options.k or options.max_k, study.options.max_states)
+    k = min(options.k or options.k_step, largest)
+    best = Clusters.count(tree, starts.cluster_nodes(seed, tree, k))
+    while k < largest and not study.limits.expired():
+        study.progress("choosing k", k, largest)
+        k = min(k + options.k_step, largest)
+        larger = Clusters.count(tree, starts.cluster_nodes(seed, tree, k))
+        gain = accuracy(larger) - accuracy(best)
+        best = larger if gain > 0 else best
+        if gain < options.k_gain:
+            break
+    return best
+
+
+class _ValidRate:
+    """Of an automaton's non-empty samples, the percentage that pass the user's test."""
+
+    def __init__(
+        self, study: Study, options: PaperOptions, is_valid: IsValid, length: int | None
+    ) -> None:
+        self._study, self._options, self._is_valid = study, options, is_valid
+        self._max_len = study.teacher.max_len if length is None else length
+        self._rates: dict[Clusters, float] = {}
+        self._verdicts: dict[bytes, bool] = {}
+
+    def __call__(self, clusters: Clusters) -> float:
+        if clusters not in self._rates:
+            # Every automaton gets the same random numbers, which steadies their comparison.
+            rng = np.random.default_rng(self._study.options.seed)
+            words, stopped = clusters.sample(rng, self._options, _VALID_RATE_SAMPLES, self._max_len)
+            filled = words[:, 0] >= 0 if self._max_len else np.zeros(len(words), bool)
+            finished = words[filled & (stopped | self._study.teacher.endless)]
+            passed = sum(self._passes(word) for word in finished)
+            self._rates[clusters] = 100 * passed / max(int(filled.sum()), 1)
+        return self._rates[clusters]
+
+    def _passes(self, padded: np.ndarray) -> bool:
+        key = padded.tobytes().rstrip(b"\xff")
+        if key not in self._verdicts:
+            symbols = self._study.teacher.vocabulary.symbols
+            word = tuple(symbols[index] for index in padded.tolist() if index >= 0)
+            as_text = all(len(symbol) == 1 for symbol in symbols)
+            self._verdicts[key] = bool(self._is_valid("".join(word) if as_text else word))
+        return self._verdicts[key]
+
+
+def _determinize(study: Study, clusters: Clusters, options: PaperOptions) -> Rule:
+    """The subset automaton. Each emitted symbol keeps at least its likeliest edge."""
+    moves, outputs = clusters.sharpened(options)
+    likeliest = np.arange(len(clusters)) == moves.argmax(axis=2)[..., None]
+    edges = ((moves > options.edge_threshold) | likeliest) & (outputs[:, :-1, None] > 0)
+    teacher = study.teacher
+    accepting = (outputs[:, -1] > 0) | teacher.endless
+    nfa = NFA.from_table(teacher.vocabulary.symbols, edges, clusters.start, accepting)
+    dfa = nfa.determinize(study.options.max_states + 1)  # The sink is not counted.
+    kept = dfa.live | (np.arange(len(dfa.delta)) == 0)
+    number = np.where(kept, np.cumsum(kept) - 1, 0)
+    if kept.sum() > study.options.max_states:
+        raise StateLimitError(f"the automaton needs more than {study.options.max_states} states")
+    allowed = np.column_stack([dfa.live[dfa.delta], dfa.accepting & (not teacher.endless)])
+    return Rule(number[dfa.delta[kept]], allowed[kept], teacher.endless)

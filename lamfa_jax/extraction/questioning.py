@@ -1,0 +1,86 @@
+"""Drives the learner with conflicts: from the sample first, then from probes."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from lamfa_jax.extraction.candidates import Candidates
+from lamfa_jax.extraction.learner import Learner
+from lamfa_jax.extraction.rule import Conflict, Rule
+from lamfa_jax.extraction.study import Study
+
+_BUDGET_IN_PROBES = 3  # The learner may read this many times the tokens of a batch of probes.
+_SPARE_STATES = 12
+_MOST_NOISY_STATES = 96
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    rule: Rule  # The last hypothesis, minimal.
+    exact: bool  # No sample and no probe conflicts with it, and the model was never undecided.
+    out_of_states: bool
+    out_of_budget: bool
+
+
+def learn_from_sample(study: Study, candidates: Candidates) -> Rule:
+    """Offers a rule for each conflict in the sample, likeliest first, and returns the last.
+
+    The likeliest prefixes are the ones that a network knows best, so its rule comes
+    out before its noise does.
+    """
+    teacher = study.teacher
+    budget = teacher.tokens_read + _BUDGET_IN_PROBES * study.examiner.budget
+    learner = Learner(teacher, study.cut.value, study.horizon)
+    while True:
+        conflict = candidates.add(learner.rule).mismatch.conflict
+        knee = candidates.knee()
+        room = 2 * len(knee.rule) + _SPARE_STATES if knee else _MOST_NOISY_STATES
+        room = min(room, study.options.max_states)
+        study.progress("questioning", len(learner.rule), room)
+        if conflict is None or len(learner.rule) >= room or teacher.tokens_read > budget:
+            return learner.rule
+        if study.limits.expired() or not learner.refine(conflict):
+            return learner.rule
+
+
+def learn_exactly(study: Study, candidates: Candidates) -> Outcome | None:
+    """Learns the model's language down to its rarest state, if the model is clear about it.
+
+    Gives None on meeting a probability near the cut: from there on, which strings
+    the model allows is an accident of its noise.
+    """
+    teacher, votes = study.teacher, study.votes
+    if study.cut.undecided(votes.tree.probs).any():
+        return None
+    learner = Learner(teacher, study.cut.value, horizon=float("inf"))
+    budget = _BUDGET_IN_PROBES * study.examiner.budget
+    last_probe = teacher.tokens_read + 4 * budget
+    while True:
+        rule, size = learner.rule.minimize(), len(learner.rule)
+        study.progress("questioning", size, study.options.max_states)
+        conflicts = next(filter(lambda found: found != [], _conflicts(study, rule)), [])
+        if conflicts is None:
+            return None
+        if not conflicts:
+            return Outcome(rule, study.limits.stop_reason != "time_limit", False, False)
+        for conflict in conflicts:
+            while learner.contradicts(conflict):
+                candidates.add(learner.rule)
+                full = len(learner.rule) >= study.options.max_states
+                spent = budget < 0 or teacher.tokens_read > last_probe
+                before = teacher.tokens_read
+                if full or spent or study.limits.expired():
+                    return Outcome(learner.rule.minimize(), False, full, spent)
+                if not learner.refine(conflict):
+                    break
+                budget -= teacher.tokens_read - before
+        if len(learner.rule) == size:
+            return Outcome(rule, False, False, False)
+
+
+def _conflicts(study: Study, rule: Rule) -> Iterator[list[Conflict] | None]:
+    """Conflicts from each source in turn, cheapest first; None if the model is undecided."""
+    conflict = study.votes.mismatch(rule).conflict
+    yield [conflict] if conflict else []
+    for ask in (study.examiner.edges, study.examiner.walks, study.examiner.sweep):
+        findings = ask(rule)
+        yield None if findings.undecided else findings.conflicts

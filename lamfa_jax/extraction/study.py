@@ -1,0 +1,87 @@
+"""What every method starts from: a sample, the model's cut, and a way to ask for more."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+
+from lamfa_jax.extraction.cut import Cut, find_cut
+from lamfa_jax.extraction.examiner import Examiner
+from lamfa_jax.extraction.limits import FRESH_SAMPLING, SAMPLING, SEARCH, Limits
+from lamfa_jax.extraction.options import Options
+from lamfa_jax.extraction.rule import Votes
+from lamfa_jax.kernels.prefix_tree import PrefixTree
+from lamfa_jax.kernels.sampler import Sample, sample_tree
+from lamfa_jax.progress import Progress
+from lamfa_jax.teachers.teacher import Teacher
+
+_FEWEST_FRESH = 1_000
+_VOTING_CELLS = 400_000  # Nodes times symbols on which rules are compared.
+_LONG_TAIL = 0.001
+_COMMON_LENGTH = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    teacher: Teacher
+    options: Options
+    limits: Limits
+    progress: Progress
+    rng: np.random.Generator
+    sample: Sample  # To fit on.
+    fresh: Sample  # To score on.
+    cut: Cut
+
+    @functools.cached_property
+    def examiner(self) -> Examiner:
+        return Examiner(self.rng, self.teacher, self.cut, self.limits.expired)
+
+    @functools.cached_property
+    def legal(self) -> PrefixTree:
+        """The sample, less what follows a step that the model itself forbids."""
+        tree = self.sample.tree
+        return tree.subtree(tree.along_paths(np.logical_and, tree.step_probs > self.cut.value))
+
+    @functools.cached_property
+    def votes(self) -> Votes:
+        size = max(_VOTING_CELLS // (self.legal.num_symbols + 1), 5_000)
+        return Votes(self.legal.thinned(self.rng, size), self.cut.value, self.teacher.endless)
+
+    @functools.cached_property
+    def horizon(self) -> float:
+        """The longest word that the model produces with any regularity.
+
+        A model trained on short strings learns their length limit along with their
+        rule. Its refusal of a longer word is therefore no evidence against a rule.
+        """
+        by_length = np.bincount(self.legal.depth, self.legal.ends)
+        if self.sample.truncated > _LONG_TAIL or not by_length.sum():
+            return math.inf
+        shares = by_length / by_length.sum()
+        longest = int(np.searchsorted(np.cumsum(shares), 1 - _LONG_TAIL))
+        return longest if shares[longest] >= _COMMON_LENGTH else longest - 1
+
+
+def begin_study(teacher: Teacher, options: Options, limits: Limits, progress: Progress) -> Study:
+    """Samples twice, and finds the cut."""
+    rng = np.random.default_rng(options.seed)
+    draw = functools.partial(
+        sample_tree, rng, teacher, max_nodes=options.max_nodes, expired=limits.expired
+    )
+    fresh_samples = min(options.num_samples, max(options.num_samples // 5, _FEWEST_FRESH))
+    limits.enter(FRESH_SAMPLING)
+    fresh = draw(fresh_samples)
+    limits.enter(SAMPLING)
+    sample = draw(options.num_samples, progress=progress)
+    if len(sample.tree) < len(fresh.tree) and limits.stop_reason == "time_limit":
+        sample, fresh = fresh, sample
+    if sample.out_of_nodes:
+        limits.reached("sample_limit")
+    limits.enter(SEARCH)
+    if options.min_prob is None:
+        outside = teacher.vocabulary.num_outside
+        cut = find_cut(sample.tree, endless=teacher.endless, num_outside=outside)
+    else:
+        cut = Cut(float(options.min_prob), margin=1.5)
+    return Study(teacher, options, limits, progress, rng, sample, fresh, cut)

@@ -1,0 +1,84 @@
+"""Says whether an automaton explains the model, and why."""
+
+import math
+
+from lamfa_jax.extraction.answer import Answer
+from lamfa_jax.extraction.objective import kl_by_node, normalized
+from lamfa_jax.extraction.rule import Conflict, Rule
+from lamfa_jax.extraction.study import Study
+from lamfa_jax.results.result import Disagreement, Fit, Verdict
+
+_MOST_MISMATCH = 0.05
+_LEAST_COVERAGE = 0.9
+_LIMITS = {
+    "time_limit": "time ran out before the search and its checks were done",
+    "state_limit": "the model needs more states than max_states allows",
+    "sample_limit": "the budget of prefixes ran out before the search was done",
+}
+
+
+def judge(
+    study: Study, answer: Answer, rule: Rule, fit: Fit, disagreements: tuple[Disagreement, ...]
+) -> tuple[Verdict, str]:
+    """The verdict on a minimal rule, with its reason in one sentence."""
+    steps = rule.allowed[:, : -1 if rule.endless else None]
+    forbids_nothing = steps.all() and not disagreements
+    doubt = _doubt(study, answer, rule, fit)
+    if forbids_nothing and not doubt and not _probabilities_settle(study, answer):
+        doubt = "no small automaton explains its probabilities either, as in an untrained model"
+    if doubt:
+        return (
+            "approximate",
+            f"the model forbids nothing, and {doubt}" if forbids_nothing else doubt,
+        )
+    if forbids_nothing:
+        return "regular", "the model forbids nothing: every string over its symbols is allowed"
+    reason = "the model agrees on every edge, and more states do not change the rule"
+    if disagreements:
+        shortest = len(disagreements[0].word)
+        reason += f"; it strays only on rare or long strings, from length {shortest}"
+    return "regular", reason
+
+
+def _doubt(study: Study, answer: Answer, rule: Rule, fit: Fit) -> str | None:
+    if study.limits.stop_reason in _LIMITS:
+        return _LIMITS[study.limits.stop_reason]
+    if fit.truncated > 0.5:
+        return f"{fit.truncated:.0%} of the samples never stop within max_len symbols"
+    if math.isinf(rule.to_end[0]):
+        return "the automaton accepts no string"
+    if answer.doubt:
+        return answer.doubt
+    candidate = answer.candidates.add(rule)
+    if candidate.mismatch.total > _MOST_MISMATCH:
+        share = min(candidate.mismatch.total, 1)
+        return f"model and automaton differ on what may come next in about {share:.0%} of strings"
+    failed = [c for c in study.examiner.edges(rule).conflicts if _is_decisive(study, rule, c)]
+    if failed:
+        return (
+            f"the model contradicts an edge of the automaton after {len(failed[0].prefix)} "
+            "symbols, so more states would change the rule"
+        )
+    return None
+
+
+def _is_decisive(study: Study, rule: Rule, conflict: Conflict) -> bool:
+    """Whether a conflict is more than noise or a length limit."""
+    state = rule.run(conflict.prefix)[-1]
+    share = 1 / max(1, rule.allowed[state].sum())
+    if conflict.model_allows:
+        return conflict.prob > share / 4
+    stops = conflict.column == study.teacher.num_symbols
+    left = 0 if stops else 1 + rule.to_end[rule.delta[state, conflict.column]]
+    return len(conflict.prefix) + left <= study.horizon
+
+
+def _probabilities_settle(study: Study, answer: Answer) -> bool:
+    """Whether, past some size, twice the states hardly improve the fit on fresh samples."""
+    fresh = study.fresh.tree.thinned(study.rng, 8_000)
+    weights = normalized(fresh.visits**0.5)
+    points = [
+        (p.num_states, weights @ kl_by_node(fresh, p.delta, p.probs)) for _, p in answer.frontier
+    ]
+    size, best = min(points, key=lambda point: point[1])
+    return best < 1e-9 or any(kl < 1.1 * best and 2 * n <= points[-1][0] for n, kl in points)

@@ -1,0 +1,196 @@
+"""Tries a model out before extraction, so that a faulty one fails early and by name."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lamfa_jax.models.language_model import LanguageModel
+from lamfa_jax.teachers.outputs import ModelError, split_output
+from lamfa_jax.teachers.teacher import Teacher
+from lamfa_jax.teachers.tracing import Traced, trace
+from lamfa_jax.teachers.vocabulary import Framing, Vocabulary, resolve_vocabulary
+
+DEFAULT_MAX_LEN = 88
+_TRIAL_LENGTH = 8
+_TRIAL_ROWS = 16
+_CHEAPEST_FLOPS = 400  # Handling a token's output costs about this much, whatever the model.
+_RANDOMNESS = (
+    "Randomness such as dropout must be off: pass deterministic=True or train=False, "
+    "or call .eval()"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Trial:
+    """What one row of tokens showed."""
+
+    logits: np.ndarray  # [T, V]
+    width: int  # Of the features; 0 without them.
+    low_precision: bool
+
+
+def make_teacher(
+    params: Any,
+    apply_fn: Callable[..., Any],
+    symbols: Sequence[str | None] | None,
+    framing: Framing,
+    max_len: int | None,
+) -> Teacher:
+    """Checks the model and wraps it. An omitted `max_len` is lowered to fit its context."""
+    if not callable(apply_fn):
+        hint = " (params comes first, then apply_fn)" if callable(params) else ""
+        raise ValueError(f"apply_fn must be callable, not a {type(apply_fn).__name__}{hint}")
+    model = apply_fn if isinstance(apply_fn, LanguageModel) else None
+    traced = trace(apply_fn, params) if model is None or model.jittable else None
+    run = functools.partial(_run, params, apply_fn, traced)
+    lead = framing.lead
+    wanted = DEFAULT_MAX_LEN if max_len is None else max_len
+    if model and model.context is not None:
+        context = model.context
+        trial = _first_trial(run, lead, min(wanted, _TRIAL_LENGTH, max(context - len(lead), 0)))
+    else:
+        context, trial = _find_context(run, lead, wanted)
+    room = context - len(lead)
+    if room < (1 if max_len is None else max_len):
+        raise ModelError(
+            f"the model's context holds {context} tokens, and the start token and prompt take "
+            f"{len(lead)}: "
+            + (f"max_len={max_len} does not fit; omit it or " if max_len else "")
+            + (f"use at most {room}" if room > 0 else "shorten the prompt")
+        )
+    _reject_probabilities(trial.logits)
+    symbols = model.symbols if symbols is None and model else symbols
+    vocabulary = resolve_vocabulary(symbols, framing, trial.logits.shape[-1])
+    if traced:
+        params = jax.tree.map(jnp.asarray, params)  # Moved to the device once, not on every call.
+    teacher = Teacher(
+        params=params,
+        apply_fn=apply_fn,
+        traced=traced,
+        stepper=model if model and model.step else None,
+        framing=framing,
+        vocabulary=vocabulary,
+        max_len=min(wanted, room),
+        flops_per_token=_cost(params, traced, trial, vocabulary),
+    )
+    leaves = jax.tree.leaves(params)
+    rough = trial.low_precision or any("float16" in str(getattr(x, "dtype", "")) for x in leaves)
+    _check_behaviour(teacher, tolerance=0.05 if rough else 2e-4)
+    return teacher
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _jitted(traced: Traced, params: Any, tokens: jax.Array) -> tuple[Any, Any]:
+    return split_output(traced.function(params, tokens), tokens.shape)
+
+
+def _run(params: Any, apply_fn: Callable[..., Any], traced: Traced | None, row: Any) -> _Trial:
+    tokens = np.array([row], np.int32)
+    if traced:
+        logits, features = _jitted(traced, params, tokens)
+    else:
+        logits, features = split_output(apply_fn(params, tokens), tokens.shape)
+    values = np.asarray(logits[0], np.float32)
+    if np.isnan(values).any() or np.isposinf(values).any():
+        raise ModelError(
+            f"the model returned NaN or +inf in its logits for the tokens {tokens[0].tolist()}: "
+            "check its parameters (training may have diverged), and that it knows these token ids"
+        )
+    width = 0 if features is None else features.shape[-1]
+    return _Trial(values, width, "float16" in str(logits.dtype))
+
+
+def _first_trial(run: Callable[[Any], _Trial], lead: tuple[int, ...], length: int) -> _Trial:
+    """Runs the model once, and turns whatever it raises into an error that says what to do."""
+    try:
+        return run([*lead, *[lead[-1]] * length])
+    except ModelError:
+        raise
+    except Exception as error:
+        message = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        if re.search(r"(?i)dropout|rng|deterministic", message):
+            raise ModelError(f"the model asks for randomness ({message}). {_RANDOMNESS}") from error
+        raise ModelError(
+            f"apply_fn(params, tokens) failed on int32 tokens of shape [1, {len(lead) + length}] "
+            f"({message}). It must take exactly these two arguments, and any batch and length"
+        ) from error
+
+
+def _find_context(
+    run: Callable[[Any], _Trial], lead: tuple[int, ...], wanted: int
+) -> tuple[int, _Trial]:
+    """The longest row, up to the one wanted, on which the model neither fails nor gives NaN."""
+
+    def attempt(length: int) -> _Trial | None:
+        try:
+            return run([*lead, *[lead[-1]] * length])
+        except Exception:
+            return None
+
+    if trial := attempt(wanted):
+        return len(lead) + wanted, trial
+    trial = _first_trial(run, lead, min(wanted, 1))
+    works, fails = min(wanted, 1), wanted
+    while fails - works > 1:
+        middle = (works + fails) // 2
+        works, fails = (middle, fails) if attempt(middle) else (works, middle)
+    return len(lead) + works, trial
+
+
+def _reject_probabilities(logits: np.ndarray) -> None:
+    if logits.shape[-1] > 1 and (logits >= 0).all() and np.allclose(logits.sum(-1), 1, atol=0.01):
+        raise ModelError(
+            "the model returned probabilities (each row is non-negative and sums to 1), but "
+            "logits were expected: leave out the softmax, or return their logarithm"
+        )
+
+
+def _cost(params: Any, traced: Traced | None, trial: _Trial, vocabulary: Vocabulary) -> float:
+    """Work per token. It sizes the budgets for questions, which a clock would make vary."""
+    if traced:
+        flops = traced.flops_per_token
+    else:
+        weights = sum(int(np.prod(getattr(leaf, "shape", ()))) for leaf in jax.tree.leaves(params))
+        flops = max(2 * weights, 8 * trial.width**2)
+    return _CHEAPEST_FLOPS + flops + 30 * vocabulary.size
+
+
+def _check_behaviour(teacher: Teacher, tolerance: float) -> None:
+    """Requires the same answer to the same prefix, whatever follows it.
+
+    All calls have one shape, since rounding may vary with it.
+    """
+    length = min(teacher.max_len, _TRIAL_LENGTH)
+    pairs = max(1, min(_TRIAL_ROWS, teacher.batch_size(_TRIAL_ROWS, length)) // 2)
+    rng = np.random.default_rng(0)
+    words = np.tile(rng.integers(teacher.num_symbols, size=(pairs, length)), (2, 1))
+
+    def log_probs(rows: np.ndarray) -> np.ndarray:
+        batches = teacher.read(rows, np.full(len(rows), length))
+        return np.log(np.concatenate([probs for _, probs in batches]) + 1e-12)
+
+    first = log_probs(words)
+    between_calls = np.abs(first - log_probs(words)).max(axis=(1, 2))
+    between_rows = np.abs(first[:pairs] - first[pairs:]).max(axis=(1, 2))
+    # Rounding touches a few rows, and randomness all of them.
+    spread = max(np.median(between_calls), np.median(between_rows))
+    if spread > 5 * tolerance:
+        raise ModelError(
+            f"the model is random: on the same tokens its log-probabilities differ by "
+            f"{spread:.2g}. {_RANDOMNESS}"
+        )
+    kept = np.arange(len(words)) % max(length, 1)
+    changed = np.where(np.arange(length) < kept[:, None], words, (words + 1) % teacher.num_symbols)
+    shared = np.arange(length + 1) <= kept[:, None]
+    leak = (np.abs(first - log_probs(changed)).max(axis=2) * shared).max()
+    if leak > tolerance + 4 * between_calls.max():
+        raise ModelError(
+            f"the model sees later tokens: changing them moved an earlier log-probability by "
+            f"{leak:.2g}. Position t may depend on tokens up to t only, so use a causal mask"
+        )

@@ -1,0 +1,58 @@
+"""From whatever a model returns to probabilities over symbols, stopping and the rest."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from lamfa_jax.teachers.vocabulary import Vocabulary
+
+Array = Any  # NumPy's or JAX's, to match the module passed as `xp`.
+
+
+class ModelError(ValueError):
+    """The model does not behave as `extract_dfa` requires."""
+
+
+def split_output(output: Any, leading: tuple[int, ...]) -> tuple[Array, Array | None]:
+    """Logits and features (or None), checked to have the `leading` axes and one more."""
+    axes = ", ".join(map(str, leading))
+    expected = f"logits [{axes}, V] or a pair (logits, features [{axes}, D])"
+    parts = tuple(output) if isinstance(output, tuple | list) else (output, None)
+    if len(parts) != 2:
+        raise ModelError(f"the model returned {len(parts)} values; expected {expected}")
+    for name, part in zip(("logits", "features"), parts, strict=True):
+        if part is None and name == "features":
+            continue
+        if not hasattr(part, "shape"):
+            raise ModelError(
+                f"the model returned a {type(part).__name__} as its {name}; expected {expected}. "
+                "Wrap it in a function that picks them out"
+            )
+        if tuple(part.shape[:-1]) != leading or not part.shape[-1]:
+            raise ModelError(
+                f"the model returned {name} of shape {list(part.shape)} for tokens of shape "
+                f"{list(leading)}; expected {expected}"
+            )
+    if "float" not in str(parts[0].dtype):
+        raise ModelError(f"the model returned logits of type {parts[0].dtype}; expected floats")
+    return parts[0], parts[1]
+
+
+def next_step_probs(xp: ModuleType, logits: Array, vocabulary: Vocabulary) -> Array:
+    """[..., S + 2]: each symbol, then stopping, then all tokens outside the alphabet.
+
+    A row of -inf allows nothing and gives zeros. NaN and +inf give NaN.
+    """
+    peak = logits.max(axis=-1, keepdims=True)
+    weights = xp.exp(logits - xp.where(peak == -np.inf, 0, peak))
+    probs = weights / xp.maximum(weights.sum(axis=-1, keepdims=True), 1)
+    symbol_ids, eos_ids = np.array(vocabulary.symbol_ids), np.array(vocabulary.eos_ids, int)
+    outside = np.ones(vocabulary.size, np.float32)
+    outside[symbol_ids] = outside[eos_ids] = 0
+    columns = [
+        probs[..., symbol_ids],
+        probs[..., eos_ids].sum(axis=-1, keepdims=True),
+        (probs * outside).sum(axis=-1, keepdims=True),
+    ]
+    return xp.concatenate(columns, axis=-1)
