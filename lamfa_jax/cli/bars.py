@@ -1,6 +1,7 @@
 """Progress bars, on a terminal only."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 
@@ -31,7 +32,7 @@ def progress_bars() -> Iterator[Progress]:
                 total=total,
                 leave=False,
                 miniters=0,
-                dynamic_ncols=True,
+                ncols=_width(),
                 bar_format=_FORMAT,
             )
         bar.total = max(total, done)
@@ -42,3 +43,8 @@ def progress_bars() -> Iterator[Progress]:
     finally:
         if bar is not None:
             bar.close()
+
+
+def _width() -> int:
+    """Leaves room for the echo of Ctrl-C: a line that wraps cannot be cleared."""
+    return min(os.get_terminal_size(sys.stderr.fileno()).columns or 80, 80) - 4

@@ -63,7 +63,8 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
         from lamfa_jax.extraction.api import extract_dfa  # These two import JAX.
         from lamfa_jax.models.api import fit
 
-        arguments = dataclasses.asdict(job.options) | {"max_len": _sample_max_len(job, dataset)}
+        arguments = dataclasses.asdict(job.options)
+        arguments["max_len"] = _sample_max_len(job, dataset)
         if job.options.method != "auto":
             arguments["paper"] = job.paper
             if job.run.select_by_truth and dataset.truth is not None:
