@@ -53,11 +53,7 @@ def parse_att(text: str) -> DFA:
     }
     if not rows:
         raise ValueError("there are no edges and no final states")
-    # A fourth field is a second label or a weight, and only the whole file tells which.
-    doubled = [row[2] == row[3] for row in rows.values() if len(row) == 4]
-    two_labels = all(len(row) != 3 for row in rows.values()) and (
-        all(doubled) or any(len(row) == 5 for row in rows.values())
-    )
+    two_labels = _has_two_labels([row for row in rows.values() if len(row) > 2])
     lines = []
     for number, row in rows.items():
         try:
@@ -67,13 +63,20 @@ def parse_att(text: str) -> DFA:
     return _build(lines)
 
 
+def _has_two_labels(edges: list[list[str]]) -> bool:
+    """Whether a number in fourth place is a label and not a weight. Only the file can tell."""
+    widths = set(map(len, edges))
+    numbered = all(field.isdigit() for edge in edges for field in edge[2:4])
+    return 3 not in widths and (5 in widths or numbered)
+
+
 def _fields(line: str) -> list[str]:
     """Splits at tabs if they alone separate the fields, so that a label may hold spaces."""
     fields = [field.strip(" ") or field for field in line.strip("\t").split("\t")]
     spaced = re.findall(r"[^ \t]+", line)
     if len(fields) < 3 or not all(fields) or not all(map(_STATE.fullmatch, fields[:2])):
         return spaced
-    if len(fields) == 3 and len(spaced) > 3 and spaced[2] == spaced[3]:
+    if len(spaced) in (4, 5) and spaced[2] == spaced[3]:
         return spaced
     return fields
 
@@ -85,12 +88,12 @@ def _parse_line(fields: list[str], two_labels: bool) -> _Line:
     if len(fields) > 5:
         raise ValueError(f"expected at most 5 fields, but there are {len(fields)}")
     target, label, rest = _state(fields[1]), _label(fields[2]), fields[3:]
-    if len(rest) == 2 or (rest and (two_labels or not _is_number(rest[0]))):
+    if len(rest) == 2 or (rest and (two_labels or rest[0] == fields[2] or not _is_number(rest[0]))):
         output = rest.pop(0)
         if _label(output) != label:
             raise ValueError(
                 f"the edge reads {fields[2]!r} but writes {output!r}; "
-                "only acceptors are supported, so project a transducer on one side first"
+                "project a transducer on one side first, or give a weight a decimal point"
             )
     return _Line(source, target, label, _possible(rest))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import numbers
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,7 +14,7 @@ from lamfa_jax.automata.explore import distance_to
 from lamfa_jax.automata.table import Word
 
 MAX_SAMPLE_LENGTH = 100_000
-MAX_SAMPLE_SYMBOLS = 50_000_000
+MAX_SAMPLE_SYMBOLS = 20_000_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +27,7 @@ class PDFA:
 
     An automaton of an endless stream has a `stream_length`. It never stops: it
     accepts every allowed prefix, `log_prob` is that of a prefix, and samples are
-    `stream_length` symbols long.
+    `stream_length` symbols long, or shorter if they reach a state with no way on.
     """
 
     symbols: tuple[str, ...]
@@ -47,8 +48,10 @@ class PDFA:
         if (allowed & (probs == 0)).any():
             raise ValueError("an allowed step has probability 0")
         length = self.stream_length
-        if length is not None and (not isinstance(length, int) or length < 0):
-            raise ValueError(f"stream_length must be a whole number or None, not {length!r}")
+        if length is not None:
+            if not isinstance(length, numbers.Integral) or length < 0:
+                raise ValueError(f"stream_length must be a whole number or None, not {length!r}")
+            self.__dict__.update(stream_length=int(length))
         self.__dict__.update(symbols=symbols, delta=delta, probs=probs, allowed=allowed)
 
     def __repr__(self) -> str:
@@ -75,9 +78,19 @@ class PDFA:
         live = np.isfinite(distance_to(self._accepting, self.delta, self.allowed[:, :-1]))
         kept = self.probs * self.allowed
         kept[:, :-1] *= live[self.delta]
-        kept[kept.sum(axis=1) == 0, -1] = 1
-        kept /= kept.sum(axis=1, keepdims=True)
-        return table.frozen("hardened_probs", kept, np.float64, kept.shape)
+        return self._rescaled(kept)
+
+    @functools.cached_property
+    def _smoothed_probs(self) -> np.ndarray:
+        return self.probs if self.stream_length is None else self._rescaled(self.probs.copy())
+
+    def _rescaled(self, weights: np.ndarray) -> np.ndarray:
+        if self.stream_length is not None:
+            weights[:, -1] = 0
+        weights[weights.sum(axis=1) == 0, -1] = 1
+        weights /= weights.sum(axis=1, keepdims=True)
+        weights.flags.writeable = False
+        return weights
 
     def to_dfa(self) -> DFA:
         """The minimal DFA of the hardened language."""
@@ -92,7 +105,7 @@ class PDFA:
         It is -inf for a word with an unknown symbol, and, when `hardened`, for one
         that the DFA rejects.
         """
-        probs = self.hardened_probs if hardened else self.probs
+        probs = self.hardened_probs if hardened else self._smoothed_probs
         state, steps = 0, []
         for symbol in word:
             if symbol not in self._column:
@@ -107,11 +120,11 @@ class PDFA:
         """Draws n independent words. Hardened ones are all accepted by the DFA.
 
         Raises ValueError if there is no such word, if one word passes 100,000
-        symbols, or if together they pass 50 million.
+        symbols, or if together they pass 20 million.
         """
-        if n < 0:
-            raise ValueError(f"cannot draw {n} words")
-        probs = self.hardened_probs if hardened else self.probs
+        if not isinstance(n, numbers.Integral) or not 0 <= n <= MAX_SAMPLE_SYMBOLS:
+            raise ValueError(f"cannot draw {n!r} words")
+        probs = self.hardened_probs if hardened else self._smoothed_probs
         if n and hardened and probs[0, -1] and not self._accepting[0]:
             raise ValueError("the hardened automaton accepts no word, so none can be drawn")
         rng = np.random.default_rng(seed)
@@ -119,7 +132,7 @@ class PDFA:
         cumulative = probs.cumsum(axis=1)
         ladder = (cumulative / cumulative[:, -1:] + np.arange(self.num_states)[:, None]).ravel()
         last = probs.shape[1] - 1 - (probs[:, ::-1] > 0).argmax(axis=1)
-        running, states = np.arange(n), np.zeros(n, np.int64)
+        running, states = np.arange(n, dtype=np.int32), np.zeros(n, np.int32)
         owners, columns, total = [running[:0]], [running[:0]], 0
         while len(running) and len(owners) - 1 != self.stream_length:
             rungs = np.searchsorted(ladder, states + rng.random(len(states)), side="right")

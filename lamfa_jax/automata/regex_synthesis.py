@@ -106,7 +106,7 @@ class _Search:
         cuts = decompose.cuts(self.dfa)
         if len(cuts) > _MAX_PARTS:
             cuts = cuts[:1]
-        head = EMPTY_WORD
+        head: Regex = EMPTY_WORD
         for start, end in itertools.zip_longest(cuts, cuts[1:]):
             tail = decompose.between(self.dfa, start, None, self.budget) if start else self.dfa
             if padded := self._padded(tail):

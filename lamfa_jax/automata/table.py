@@ -24,9 +24,11 @@ def checked_symbols(symbols: Iterable[str]) -> tuple[str, ...]:
 
 def frozen(name: str, values: Any, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
     """A read-only copy of `values`, which must have the given shape."""
-    array = np.array(values, dtype=dtype)
+    array: np.ndarray = np.array(values, dtype=dtype)
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, expected {shape}")
+    if dtype is bool and (array != np.asarray(values)).any():
+        raise ValueError(f"{name} must hold booleans")
     array.flags.writeable = False
     return array
 
