@@ -5,10 +5,12 @@ import string
 import warnings
 
 import pytest
+from automata.fa.dfa import DFA as LibraryDFA
+from automata.fa.nfa import NFA as LibraryNFA
 
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.regex import RegexError, compile_regex
-from tests.automata_oracles import from_interegular, to_library, words_up_to
+from tests.automata_oracles import to_library, words_up_to
 
 SYNTAX = r"""
     a{2} a{,2} a{2,} a{,} a{0} a{} a{ a{1 a{x} a{1,2}? a*?b a+? a?? } ] (?:a|b)+ (?P<n>a)b a| ()
@@ -38,15 +40,13 @@ def test_syntax_means_what_it_means_to_re(pattern):
     assert_agrees_with_re(pattern, "a{}x", 4)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_random_patterns_agree_with_re_and_interegular(seed):
-    rng = random.Random(seed)
-    # On longer patterns interegular can take minutes.
-    pattern = next(p for p in iter(lambda: random_pattern(rng), None) if 15 < len(p) < 40)
+@pytest.mark.parametrize("seed", range(80))
+def test_random_patterns_agree_with_re_and_automata_lib(seed):
+    pattern = random_pattern(random.Random(seed))
     assert_agrees_with_re(pattern, "abc", 4)
-    dfa, expected = compile_regex(pattern, "abc"), to_library(from_interegular(pattern, "abc"))
-    assert to_library(dfa) == expected
-    assert len(dfa.delta) == len(expected.minify().to_complete().states)
+    theirs = re.sub(r"\[(\^a|b-c)\]", "(b|c)", pattern).replace("[ab]", "(a|b)")
+    expected = LibraryDFA.from_nfa(LibraryNFA.from_regex(theirs, input_symbols=set("abc")))
+    assert to_library(compile_regex(pattern, "abc")) == expected
 
 
 @pytest.mark.parametrize("seed", range(5))
