@@ -14,3 +14,4 @@ class Answer:
     frontier: list[tuple[float, PDFA]]  # With their KL, by size.
     candidates: Candidates
     doubt: str | None = None  # Why the method itself holds the answer to be an approximation.
+    notes: tuple[str, ...] = ()

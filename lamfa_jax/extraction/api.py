@@ -15,6 +15,7 @@ from lamfa_jax.extraction.limits import CHECKING, Limits
 from lamfa_jax.extraction.options import Options, PaperOptions, check_count
 from lamfa_jax.extraction.outputs import ending_at, rule_of
 from lamfa_jax.extraction.paper import IsValid, extract_paper
+from lamfa_jax.extraction.projection import project_hidden_states
 from lamfa_jax.extraction.study import Study, begin_study
 from lamfa_jax.extraction.verdict import judge
 from lamfa_jax.models.language_model import LanguageModel
@@ -180,9 +181,10 @@ def _checked_result(study: Study, answer: Answer, settings: Settings, notes: lis
         agreement=agreement_by_length(walks),
         fit=fit,
         cut=study.cut.value,
-        notes=tuple(notes),
+        notes=(*notes, *answer.notes),
         settings=settings,
         model_calls=study.teacher.calls,
+        hidden_states=project_hidden_states(study.votes.tree, dfa),
         seconds=study.limits.seconds,
     )
 

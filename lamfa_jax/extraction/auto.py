@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from lamfa_jax.automata.explore import explore
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.extraction import probes, starts
+from lamfa_jax.extraction import length_limit, probes, starts
 from lamfa_jax.extraction.answer import STATE_PRICE, Answer
-from lamfa_jax.extraction.candidates import Candidates, is_much_larger
+from lamfa_jax.extraction.candidates import Candidates
 from lamfa_jax.extraction.objective import Objective, Table, kl_by_node, normalized
 from lamfa_jax.extraction.outputs import fit_pdfa, make_pdfa
 from lamfa_jax.extraction.questioning import Outcome, learn_exactly, learn_from_sample
@@ -23,6 +22,7 @@ _ROOMY = 0.6  # A choice above this share of the sizes tried calls for larger on
 # In a faithful automaton, a state must remove this share of the divergence that is left.
 _FAITHFUL_GAIN = 0.02
 _NO_DIVERGENCE = 1e-6
+_NOTICEABLE = 0.01
 
 
 def extract_auto(study: Study) -> Answer:
@@ -44,15 +44,13 @@ def extract_auto(study: Study) -> Answer:
     rules = _add_frontier(study, search, candidates)
     frontier = [(t.kl, make_pdfa(study, r, t.totals)) for t, r in zip(tables, rules, strict=True)]
 
-    doubt = None
+    doubt = _doubt(study, outcome) if outcome and not exact else None
     if faithful:
         pdfa = fit_pdfa(study, rules[_faithful_index(study, tables)], tree)
-    else:
-        rule = _simple_rule(study, candidates, rules[_simple_index(tables)], exact)
-        pdfa = _with_probabilities(study, search.objective, rule, rules)
-    if outcome and not exact:
-        doubt = _doubt(study, outcome)
-    return Answer(pdfa, frontier, candidates, doubt)
+        return Answer(pdfa, frontier, candidates, doubt)
+    rule = _simple_rule(study, candidates, rules[_simple_index(tables)], exact)
+    pdfa = _with_probabilities(study, search.objective, rule, rules)
+    return Answer(pdfa, frontier, candidates, doubt, _length_note(study, rule))
 
 
 def _search_by_fit(study: Study, search: Search, exact: Rule | None, *, enough: bool) -> None:
@@ -116,33 +114,34 @@ def _faithful_index(study: Study, tables: list[Table]) -> int:
 
 
 def _simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule | None) -> Rule:
-    if exact and exact.cyclic:
-        return exact
-    knee = candidates.knee()
+    """The model's exact rule if it has one, or else the knee, less an incidental length limit."""
+    knee, tree = candidates.knee(), study.votes.tree
     if exact:
-        # A finite language may be a rule's words up to a length. Then that rule is the answer.
-        only_longer = knee and knee.rule.cyclic and is_much_larger(exact, knee.rule)
-        return knee.rule if knee and only_longer else exact
-    chosen = knee or candidates.add(by_fit)
-    if chosen.rule.cyclic and math.isfinite(study.horizon):
-        limited = _up_to(chosen.rule, int(study.horizon))
+        if exact.cyclic or not knee or not knee.rule.cyclic:
+            return exact
+        kept = length_limit.is_part_of_rule(tree, knee.rule, exact, exact=True)
+        return exact if kept else knee.rule
+    if not knee:
+        return by_fit.minimize()
+    if knee.rule.cyclic and math.isfinite(study.horizon):
+        limited = length_limit.up_to(knee.rule, max(int(study.horizon), 0))
         if len(limited) <= study.options.max_states:
             candidates.add(limited)
-    return candidates.with_length_limit(chosen).rule if knee else chosen.rule
+    for other in sorted(candidates.much_stricter(knee), key=lambda candidate: candidate.score):
+        if length_limit.is_part_of_rule(tree, knee.rule, other.rule, exact=False):
+            return other.rule
+    return knee.rule
 
 
-def _up_to(rule: Rule, length: int) -> Rule:
-    """The rule's words of at most `length` symbols."""
-    rows = rule.delta.tolist()
-    nodes, delta = explore(
-        (0, 0),
-        lambda node: [(q, min(node[1] + 1, length)) for q in rows[node[0]]],
-        max_states=len(rule) * (length + 1) + 1,
+def _length_note(study: Study, rule: Rule) -> tuple[str, ...]:
+    """Says so if the rule goes on where the model, often enough to matter, does not."""
+    within, whole = (study.votes.mismatch(rule, h).total for h in (study.horizon, math.inf))
+    if whole - within < _NOTICEABLE:
+        return ()
+    return (
+        f"the model avoids words much longer than {study.horizon:.0f} symbols, as after training "
+        'on short ones; the rule leaves that limit out, and select="faithful" keeps it',
     )
-    states, positions = np.array(nodes).T
-    allowed = rule.allowed[states]
-    allowed[:, :-1] &= positions[:, None] + 1 + rule.to_end[rule.delta[states]] <= length
-    return Rule(delta.astype(np.intp), allowed, rule.endless).minimize()
 
 
 def _with_probabilities(study: Study, objective: Objective, rule: Rule, rules: list[Rule]) -> PDFA:

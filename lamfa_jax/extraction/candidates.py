@@ -1,7 +1,6 @@
 """The rules under consideration, and the choice of the simplest that explains the model."""
 
 import dataclasses
-import functools
 import math
 
 from lamfa_jax.extraction.rule import Mismatch, Rule
@@ -11,7 +10,6 @@ from lamfa_jax.extraction.study import Study
 _SIZE_POWER = 2.0
 # A rule that leaves this much mismatch explains too little for mismatch to choose by.
 UNEXPLAINED = 0.1
-_FEW_STATES = 8
 _SHARP_DROP = 10.0
 
 
@@ -48,24 +46,14 @@ class Candidates:
         explaining = [c for c in self.all() if c.mismatch.total < UNEXPLAINED]
         return min(explaining, key=lambda c: c.score, default=None)
 
-    def with_length_limit(self, chosen: Candidate) -> Candidate:
-        """A rule that also spells out the model's length limit, if that takes few states."""
-
-        @functools.cache
-        def strict_error(candidate: Candidate) -> float:
-            return self._error(self._study.votes.mismatch(candidate.rule))
-
-        for other in self.all():
-            affordable = not is_much_larger(other.rule, chosen.rule)
-            if affordable and strict_error(other) * _SHARP_DROP < strict_error(chosen):
-                chosen = other
-        return chosen
+    def much_stricter(self, chosen: Candidate) -> list[Candidate]:
+        """The candidates that fit far better than `chosen` once long words count too."""
+        votes = self._study.votes
+        bar = self._error(votes.mismatch(chosen.rule)) / _SHARP_DROP
+        hopeful = [other for other in self.all() if other.error < bar]
+        return [other for other in hopeful if self._error(votes.mismatch(other.rule)) < bar]
 
     def _error(self, mismatch: Mismatch) -> float:
         # A missing state shows in one likely conflict, and noise in many unlikely ones.
         resolution = 1 / self._study.options.num_samples
         return math.sqrt((mismatch.total + resolution) * (mismatch.heaviest + resolution / 100))
-
-
-def is_much_larger(rule: Rule, other: Rule) -> bool:
-    return len(rule) > max(2 * len(other), len(other) + _FEW_STATES)

@@ -8,7 +8,7 @@ from scipy.special import xlogy
 from lamfa_jax.extraction import starts
 from lamfa_jax.extraction.objective import normalized
 from lamfa_jax.extraction.options import PaperOptions
-from lamfa_jax.kernels.prefix_tree import PrefixTree
+from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 
 _SMOOTHING = 1e-6
 
@@ -28,7 +28,11 @@ class Clusters:
     def count(cls, tree: PrefixTree, labels: np.ndarray) -> "Clusters":
         moves = starts.cluster_transitions(tree, labels)
         stops = np.bincount(labels, tree.ends[: len(labels)], len(moves))
-        return cls(moves, np.column_stack([moves.sum(axis=2), stops]), int(labels[0]))
+        emissions = np.column_stack([moves.sum(axis=2), stops])
+        # A cluster met only at max_len has emitted nothing, so the model's own odds stand in.
+        soft = sum_rows(labels, tree.probs[: len(labels)], len(moves)) * _SMOOTHING
+        emissions = np.where(emissions.any(axis=1)[:, None], emissions, soft)
+        return cls(moves, emissions, int(labels[0]))
 
     def merge_closest(self) -> "Clusters":
         """Joins the pair whose unsharpened P and O rows have the highest cosine similarity."""
@@ -62,6 +66,7 @@ class Clusters:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Words [count, max_len], padded with -1, and whether each one stopped."""
         moves, outputs = self.sharpened(options)
+        moves[..., 0] += ~moves.any(axis=2)  # As in the NFA, an edge never seen leads to cluster 0.
         joint = (moves * outputs[:, :-1, None]).reshape(len(self), -1)
         # The columns are each (symbol, cluster), then stopping, then being stuck.
         rows = np.column_stack([joint, outputs[:, -1], ~outputs.any(axis=1)]).cumsum(axis=1)

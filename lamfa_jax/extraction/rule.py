@@ -37,12 +37,21 @@ class Rule:
         return distance_to(self.allowed[:, -1] | self.endless, self.delta, self.allowed[:, :-1])
 
     @functools.cached_property
+    def longest(self) -> int:
+        """The length of the longest allowed prefix; the number of states if there is no longest."""
+        going = np.ones(len(self), bool)
+        for length in range(len(self)):
+            before, going = going, (going[self.delta] & self.allowed[:, :-1]).any(axis=1)
+            if not going[0]:
+                return length
+            if (going == before).all():
+                break
+        return len(self)
+
+    @property
     def cyclic(self) -> bool:
         """Whether it allows prefixes of any length."""
-        going = np.ones(len(self), bool)
-        while (still := (going[self.delta] & self.allowed[:, :-1]).any(axis=1)).sum() < going.sum():
-            going = still
-        return bool(going[0])
+        return self.longest == len(self)
 
     def ending(self, state: int) -> Prefix | None:
         """A shortest way to finish a word from `state`."""

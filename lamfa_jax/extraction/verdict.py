@@ -80,5 +80,5 @@ def _probabilities_settle(study: Study, answer: Answer) -> bool:
     points = [
         (p.num_states, weights @ kl_by_node(fresh, p.delta, p.probs)) for _, p in answer.frontier
     ]
-    size, best = min(points, key=lambda point: point[1])
+    best = min(kl for _, kl in points)
     return best < 1e-9 or any(kl < 1.1 * best and 2 * n <= points[-1][0] for n, kl in points)

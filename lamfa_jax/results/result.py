@@ -42,6 +42,15 @@ class Agreement:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class HiddenState:
+    """The model's features after one prefix, on their first two principal components."""
+
+    x: float
+    y: float
+    state: int  # Of the result's DFA, after that prefix.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Fit:
     """How close the automaton is to the model, on fresh samples from the model."""
 
@@ -95,6 +104,7 @@ class Result:
     settings: Settings
     model_calls: int  # Batches sent to the model.
     seconds: float
+    hidden_states: tuple[HiddenState, ...] = ()  # A few hundred, for a picture.
 
     def __repr__(self) -> str:
         return f"Result(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"

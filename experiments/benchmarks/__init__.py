@@ -1,0 +1,1 @@
+"""The cases and tables of `python -m experiments.benchmark`."""

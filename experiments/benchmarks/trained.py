@@ -1,0 +1,94 @@
+"""Tables of trained networks whose true language is known."""
+
+import numpy as np
+
+from experiments.benchmarks import targets
+from experiments.benchmarks.runs import Bench, Model, print_heading, print_row, print_totals
+from lamfa_jax.automata.att import read_att
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset, walk_dataset
+from lamfa_jax.data.languages import LANGUAGES
+from lamfa_jax.kernels.sampler import sample_tree
+from lamfa_jax.models.api import ModelConfig, TrainConfig, fit
+from lamfa_jax.teachers.inspection import make_teacher
+from lamfa_jax.teachers.known import play
+from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
+
+MLREGTEST_LANGUAGES = 30
+MLREGTEST_STATES = 20
+LEARNED = 0.99
+_VALID_RATE_SAMPLES = 10_000
+
+
+def train(bench: Bench, dataset: Dataset, model: str, config: TrainConfig | None = None) -> Model:
+    trained = fit(dataset, ModelConfig(model), config or TrainConfig(), bench.checkpoint_dir)
+    return trained.params, trained.apply_fn
+
+
+def network_valid_rate(model: Model, truth: DFA) -> float:
+    """Of the network's non-empty samples, the share in `truth`. One cut short is not."""
+    teacher = make_teacher(*model, None, resolve_framing(model[1], OMITTED, OMITTED, ()), None)
+    rng = np.random.default_rng(0)
+    tree = sample_tree(rng, teacher, _VALID_RATE_SAMPLES, max_nodes=1_000_000).tree
+    columns = [truth.symbols.index(symbol) for symbol in teacher.vocabulary.symbols]
+    valid = truth.accepting[tree.states(truth.delta[:, columns])]
+    return float(tree.ends[1:] @ valid[1:] / max(1 - tree.ends[0], 1e-12))
+
+
+def paper_languages(bench: Bench) -> None:
+    columns = ["language", "network", "valid", *bench.methods]
+    print_heading("The paper's languages and models", columns)
+    rows = []
+    for name in LANGUAGES:
+        dataset = make_dataset(DataConfig(dataset=name, seed=bench.seed))
+        assert dataset.truth
+        for network in ("lstm", "gpt_tiny", "gpt_nano"):
+            model = train(bench, dataset, network, TrainConfig(seed=bench.seed))
+            rows.append(bench.run(model, dataset.truth, seed=bench.seed))
+            print_row([name, network, f"{network_valid_rate(model, dataset.truth):.2%}", *rows[-1]])
+    print_totals("all", 2, rows)
+
+
+def mlregtest_languages(bench: Bench) -> dict[str, DFA]:
+    paths = sorted(bench.data("mlregtest").glob("att/*.att"))
+    languages = {path.stem: read_att(path).minimize() for path in paths}
+    names = [name for name, dfa in languages.items() if dfa.num_states <= MLREGTEST_STATES]
+    drawn = np.random.default_rng(bench.seed).permutation(names)[:MLREGTEST_LANGUAGES]
+    return {name: languages[name] for name in drawn.tolist()}
+
+
+def mlregtest(bench: Bench) -> None:
+    languages = mlregtest_languages(bench)
+    print_heading("MLRegTest", ["language", "states", "valid", *bench.methods])
+    rows, learned = [], []
+    for name, truth in languages.items():
+        model = train(bench, walk_dataset(truth, name=name), "lstm_small")
+        valid = network_valid_rate(model, truth)
+        rows.append(bench.run(model, truth))
+        learned += rows[-1:] * (valid >= LEARNED)
+        print_row([name, truth.num_states, f"{valid:.2%}", *rows[-1]])
+    print_totals("all", 2, rows)
+    print_totals(f"at least {LEARNED:.0%} valid", 2, learned)
+
+
+def no_rule(bench: Bench) -> None:
+    """Languages that are not regular, and networks that failed to learn one that is."""
+    print_heading("No small rule", ["language", "model", "valid", *bench.methods])
+
+    def report(language: str, label: str, model: Model, truth: DFA) -> None:
+        valid = f"{network_valid_rate(model, truth):.2%}"
+        print_row([language, label, valid, *bench.run(model, truth)])
+
+    # No word of max_len symbols tells these automata from the languages that they stand for.
+    unbounded = {"brackets": targets.brackets(100), "aⁿbⁿ": targets.equal_runs(100)}
+    for name, truth in unbounded.items():
+        report(name, "automaton", play(truth), truth)
+        dataset = walk_dataset(truth, seed=bench.seed)
+        for network in ("lstm", "lstm_small"):
+            report(name, network, train(bench, dataset, network), truth)
+    for name in ("parity0", "div3"):
+        dataset = make_dataset(DataConfig(dataset=name, seed=bench.seed))
+        assert dataset.truth
+        for network, steps in (("lstm", 0), ("lstm", 40), ("gpt_tiny", 300)):
+            model = train(bench, dataset, network, TrainConfig(steps=steps, restarts=0))
+            report(name, f"{network}, {steps} steps", model, dataset.truth)
