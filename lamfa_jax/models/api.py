@@ -80,7 +80,7 @@ def fit(
 ) -> Trained:
     """Trains on `dataset.train`, choosing among steps and attempts by `dataset.validation`."""
     architecture = Architecture.of(model, dataset.symbols, dataset.max_len)
-    plan = make_plan(config, model.preset, len(dataset.train))
+    plan = make_plan(config, model.preset, dataset.train)
     if checkpoint_dir is None:
         return _train(dataset, architecture, plan, None, progress)
     label = f"{dataset.name}-{model.name}-seed{plan.seed}"

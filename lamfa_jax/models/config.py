@@ -21,23 +21,41 @@ class Preset:
     learning_rate: float
     batch_size: int
     restarts: int = 0
+    weight_decay: float = 0.01
 
 
 PRESETS: dict[str, Preset] = {
     "lstm": Preset(
-        family="lstm", width=6, steps=3000, learning_rate=0.03, batch_size=128, restarts=3
+        family="lstm", width=6, steps=6000, learning_rate=0.03, batch_size=128, restarts=4
     ),
     "gru": Preset(
-        family="gru", width=6, steps=3000, learning_rate=0.03, batch_size=128, restarts=3
+        family="gru", width=6, steps=6000, learning_rate=0.03, batch_size=128, restarts=4
     ),
     "gpt_tiny": Preset(
-        family="gpt", width=6, heads=2, steps=10_000, learning_rate=0.02, batch_size=128
+        family="gpt", width=6, heads=2, steps=10_000, learning_rate=0.02, batch_size=128, restarts=1
     ),
     "gpt_nano": Preset(
-        family="gpt", width=48, layers=3, heads=3, steps=1000, learning_rate=0.005, batch_size=64
+        family="gpt",
+        width=48,
+        layers=3,
+        heads=3,
+        steps=1000,
+        learning_rate=0.005,
+        batch_size=64,
+        restarts=1,
     ),
-    "lstm_small": Preset(family="lstm", width=32, steps=3000, learning_rate=0.02, batch_size=128),
-    "lstm_medium": Preset(family="lstm", width=128, steps=2000, learning_rate=0.01, batch_size=128),
+    "lstm_small": Preset(
+        family="lstm",
+        width=32,
+        steps=3000,
+        learning_rate=0.02,
+        batch_size=128,
+        restarts=1,
+        weight_decay=0.1,
+    ),
+    "lstm_medium": Preset(
+        family="lstm", width=128, steps=2000, learning_rate=0.01, batch_size=64, weight_decay=0.1
+    ),
 }
 
 

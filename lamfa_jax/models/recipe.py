@@ -2,17 +2,29 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import jax
 import optax
 
+from lamfa_jax.automata.table import Word
 from lamfa_jax.models.config import Preset, TrainConfig
+from lamfa_jax.models.language_model import Params
 
 # Part of every checkpoint's name. Raise it whenever the same plan would train differently.
 RECIPE_VERSION = 1
 
-WEIGHT_DECAY = 0.01
 WARMUP_SHARE = 0.05
+# With few strings, a GPT's table of positions learns which lengths happen to occur, and
+# forbids the others. Below this many, the table starts and moves smaller in proportion.
+STRINGS_FOR_POSITIONS = 4000
+# With more than this share of distinct strings, no network comes near the entropy floor
+# and every restart is spent, so there are half as many.
+SPARSE_SHARE = 0.25
+# Fitting a few common strings exactly costs a little validation loss, and rules out
+# illegal steps best. On sparse data the same rise means that the network is memorising.
+DENSE_TIE = 0.01
+SPARSE_TIE = 0.001
 PAPER_LEARNING_RATE = 0.001
 PAPER_EPOCHS = 500
 PAPER_BATCH_SIZE = 64
@@ -30,19 +42,26 @@ class Plan:
     restarts: int
     weight_decay: float
     seed: int
+    position_scale: float  # On the first values and the updates of a GPT's positions.
+    tie: float  # Validation losses this close, in nats per string, count as equal.
     allow_full_batch: bool  # Whether all the data, if it is small, may stand in for a minibatch.
 
 
-def make_plan(config: TrainConfig, preset: Preset, num_strings: int) -> Plan:
-    """Fills in the defaults for training on `num_strings` strings."""
+def make_plan(config: TrainConfig, preset: Preset, words: Sequence[Word]) -> Plan:
+    """Fills in the defaults for training on these words."""
+    num_strings = len(words)
+    sparse = len(set(words)) > SPARSE_SHARE * num_strings
     if config.recipe == "paper":
         usual = PAPER_BATCH_SIZE if num_strings >= PAPER_BATCH_SIZE else PAPER_SMALL_BATCH_SIZE
         batch_size = config.batch_size or usual
         steps = PAPER_EPOCHS * math.ceil(num_strings / batch_size)
-        rate, restarts, decay = PAPER_LEARNING_RATE, 0, 0.0
+        rate, restarts, decay, position_scale = PAPER_LEARNING_RATE, 0, 0.0, 1.0
     else:
         batch_size, steps = config.batch_size or preset.batch_size, preset.steps
-        rate, restarts, decay = preset.learning_rate, preset.restarts, WEIGHT_DECAY
+        rate, restarts, decay = preset.learning_rate, preset.restarts, preset.weight_decay
+        position_scale = min(num_strings / STRINGS_FOR_POSITIONS, 1.0)
+        if sparse:
+            restarts //= 2
     return Plan(
         recipe=config.recipe,
         steps=int(steps if config.steps is None else config.steps),
@@ -51,6 +70,8 @@ def make_plan(config: TrainConfig, preset: Preset, num_strings: int) -> Plan:
         restarts=int(restarts if config.restarts is None else config.restarts),
         weight_decay=float(decay if config.weight_decay is None else config.weight_decay),
         seed=int(config.seed),
+        position_scale=position_scale,
+        tie=SPARSE_TIE if sparse else DENSE_TIE,
         allow_full_batch=config.recipe != "paper" and config.batch_size is None,
     )
 
@@ -69,4 +90,13 @@ def make_optimizer(plan: Plan) -> optax.GradientTransformation:
         weight_decay=plan.weight_decay,
         mask=lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params),
     )
-    return optax.chain(optax.clip_by_global_norm(1.0), adamw)
+    slow_positions = optax.stateless(lambda updates, _: scale_positions(updates, plan))
+    return optax.chain(optax.clip_by_global_norm(1.0), adamw, slow_positions)
+
+
+def scale_positions(params: Params, plan: Plan) -> Params:
+    """Scales a GPT's table of positions, or an update to it, and leaves the rest."""
+    layers = dict(params["params"])
+    if "positions" in layers:
+        layers["positions"] = {"embedding": plan.position_scale * layers["positions"]["embedding"]}
+    return {"params": layers}

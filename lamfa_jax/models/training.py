@@ -16,14 +16,14 @@ from lamfa_jax.models.corpus import Corpus, Text, entropy, every_word, maximal_w
 from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.loss import corpus_loss, weighted_loss
 from lamfa_jax.models.networks import Architecture, init_params, language_model
-from lamfa_jax.models.recipe import Plan, make_optimizer
+from lamfa_jax.models.recipe import Plan, make_optimizer, scale_positions
 
 ROUND_STEPS = 50  # Steps in one jitted call.
-CHECKS = 20  # Validation checks in an attempt.
+CHECK_SHARE = 0.2  # Validation checks read at most this many tokens for each one trained on.
 CHECK_POSITIONS = 30_000  # Validation words beyond this many tokens are left out of the checks.
 FULL_BATCH_FACTOR = 4  # The exact gradient is worth this many minibatches.
-VALIDATION_SLACK = 0.005  # Nats per string.
-FLOOR_SLACK = 0.02  # Nats per string.
+FLOOR_SLACK = 0.01  # Nats per string.
+TIE_NATS = 1.5  # Over all the validation words, which matters only when they are few.
 
 
 class State(NamedTuple):
@@ -33,6 +33,7 @@ class State(NamedTuple):
     optimizer_state: Any
     best_params: Params
     best_loss: float  # The least validation loss so far.
+    best_attempt: int
     attempt: int
     step: int  # Within the attempt.
     finished: bool
@@ -47,7 +48,9 @@ class Trainer:
         self.architecture, self.plan = architecture, plan
         self.model = language_model(architecture)
         self.floor = entropy(train)
-        self._floor_slack = FLOOR_SLACK + len(set(train)) / len(train)
+        # The true distribution itself lies about K / 2N above the floor of N words, K distinct.
+        self._good_enough = self.floor + len(set(train)) / (2 * len(train)) + FLOOR_SLACK
+        self._tie = plan.tie + TIE_NATS / len(held or train)
         text = Text(train, architecture.symbols)
         width = 1 + max(map(len, (*train, *held)))
         self._train = maximal_words(text, width)
@@ -67,11 +70,14 @@ class Trainer:
             share = min(plan.batch_size / len(train), 1)
         self._corpus = jax.device_put(corpus)
         self._batch_rows = math.ceil(share * len(corpus.tokens))
+        check_rows = len((self._checked or self._train).tokens)
+        rounds = math.ceil(check_rows / (CHECK_SHARE * ROUND_STEPS * self._batch_rows))
+        self._check_interval = rounds * ROUND_STEPS
 
     def start(self) -> State:
         """The state before the first step."""
         params, optimizer_state = self._fresh(0)
-        return State(params, optimizer_state, params, math.inf, 0, 0, self.plan.steps == 0)
+        return State(params, optimizer_state, params, math.inf, 0, 0, 0, self.plan.steps == 0)
 
     def advance(self, state: State) -> State:
         """Takes one round of steps, then keeps, restarts or finishes as the losses say."""
@@ -90,8 +96,7 @@ class Trainer:
             params=params, optimizer_state=optimizer_state, step=state.step + count
         )
         self._check_finite(float(loss), state)
-        interval = ROUND_STEPS * math.ceil(plan.steps / ROUND_STEPS / CHECKS)
-        if state.step % interval == 0 or state.step == plan.steps:
+        if state.step % self._check_interval == 0 or state.step == plan.steps:
             state = self._keep_if_good(state)
         return self._end_attempt(state) if state.step == plan.steps else state
 
@@ -108,8 +113,8 @@ class Trainer:
     def _fresh(self, attempt: int) -> tuple[Params, Any]:
         entropy_words = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
         key = jax.random.wrap_key_data(entropy_words, impl="threefry2x32")
-        params = init_params(key, self.architecture)
-        return params, jax.jit(make_optimizer(self.plan).init)(params)
+        params = scale_positions(init_params(key, self.architecture), self.plan)
+        return params, make_optimizer(self.plan).init(params)
 
     def _draw_rows(self, state: State) -> np.ndarray:
         """[ROUND_STEPS, B]: the next stretch of an endless run of shuffled epochs."""
@@ -124,20 +129,24 @@ class Trainer:
     def _keep_if_good(self, state: State) -> State:
         """Keeps the latest parameters whose validation loss is about the best so far.
 
-        Later ones win near-ties, since they give less probability to illegal steps.
+        Within an attempt, later ones win ties: they give less probability to illegal steps.
         """
         if self.plan.recipe == "paper" and state.step < self.plan.steps:
             return state
         loss = corpus_loss(state.params, self.model, self._checked or self._train)
         self._check_finite(loss, state)
-        if loss > state.best_loss + VALIDATION_SLACK:
+        if loss > state.best_loss + (self._tie if state.attempt == state.best_attempt else 0):
             return state
-        return state._replace(best_params=state.params, best_loss=min(loss, state.best_loss))
+        return state._replace(
+            best_params=state.params,
+            best_loss=min(loss, state.best_loss),
+            best_attempt=state.attempt,
+        )
 
     def _end_attempt(self, state: State) -> State:
         if (
             state.attempt == self.plan.restarts
-            or self.train_loss(state.best_params) <= self.floor + self._floor_slack
+            or self.train_loss(state.best_params) <= self._good_enough
         ):
             return state._replace(finished=True)
         params, optimizer_state = self._fresh(state.attempt + 1)
