@@ -1,20 +1,22 @@
-"""Reads acceptors in AT&T text format, as OpenFst, foma and HFST write them."""
+"""Acceptors in AT&T text format, as OpenFst, foma and HFST read and write them."""
 
-import codecs
 import math
 import os
-import pathlib
 import re
 from typing import NamedTuple
 
 import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.explore import check_table_size
+from lamfa_jax.automata.explore import access_words, check_table_size
 from lamfa_jax.automata.nfa import EPSILON, NFA
+from lamfa_jax.automata.pdfa import PDFA
+from lamfa_jax.automata.text import read_text
 
 _EPSILONS = ("<eps>", "<epsilon>", "@0@", "@_EPSILON_SYMBOL_@", "ε")
 _NAMED = {"@_SPACE_@": " ", "@_TAB_@": "\t"}
+_NAME_OF = {char: name for name, char in _NAMED.items()}
+_ESCAPE = re.compile(r"@_SPACE_@|@_TAB_@|@_U\+((?:10|[0-9A-F])?[0-9A-F]{4})_@")
 _WILDCARDS = ("@_IDENTITY_SYMBOL_@", "@_UNKNOWN_SYMBOL_@")
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _STATE = re.compile(r"[0-9]{1,18}")
@@ -29,13 +31,8 @@ class _Line(NamedTuple):
 
 def read_att(path: str | os.PathLike[str]) -> DFA:
     """Reads a file for `parse_att`. It is UTF-8, or UTF-16 with a byte order mark."""
-    data = pathlib.Path(path).read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return parse_att(data.decode("utf-16" if wide else "utf-8"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}: line {line} is not valid text; save the file as UTF-8") from None
+        return parse_att(read_text(path))
     except ValueError as error:
         raise type(error)(f"{path}: {error}") from None
 
@@ -61,6 +58,31 @@ def parse_att(text: str) -> DFA:
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     return _build(lines)
+
+
+def to_att(automaton: DFA | PDFA) -> str:
+    """The edges on the paths of accepted words, each with its label twice, and the final states.
+
+    A PDFA's weights are the negative logarithms of its hardened probabilities. If it is of an
+    endless stream, every state is final at no cost, so a word weighs as a prefix.
+    """
+    if isinstance(automaton, DFA):
+        probs = np.column_stack([automaton.live[automaton.delta], automaton.accepting])
+    else:
+        probs = automaton.hardened_probs.copy()
+        if automaton.stream_length is None:
+            probs[:, -1] *= automaton.allowed[:, -1]
+        else:
+            probs[:, -1] = 1
+    labels = [f"{field}\t{field}" for field in map(_field, automaton.symbols)]
+    lines = []
+    for state in access_words(automaton.delta, probs[:, :-1] > 0):
+        targets = automaton.delta[state].tolist()
+        for column in np.flatnonzero(probs[state]).tolist():
+            edge = f"\t{targets[column]}\t{labels[column]}" if column < len(labels) else ""
+            weight = f"\t{abs(math.log(probs[state, column]))!r}" * isinstance(automaton, PDFA)
+            lines.append(f"{state}{edge}{weight}\n")
+    return "".join(lines) or "0\tInfinity\n"
 
 
 def _has_two_labels(edges: list[list[str]]) -> bool:
@@ -110,7 +132,26 @@ def _state(field: str) -> int:
 def _label(field: str) -> str:
     if field in _WILDCARDS:
         raise ValueError(f"the wildcard {field} is not supported; list its symbols instead")
-    return "" if field in _EPSILONS else _NAMED.get(field, field)
+    if field in _EPSILONS:
+        return ""
+    return _ESCAPE.sub(lambda found: _NAMED.get(found[0]) or chr(int(found[1], 16)), field)
+
+
+def _field(symbol: str) -> str:
+    """The inverse of `_label`: the symbol with no white space, and unlike any special label."""
+    # foma and HFST give a meaning to many labels between two @.
+    special = "@" if symbol.count("@") > 1 or "@_" in symbol else ""
+    chars = [
+        _NAME_OF.get(char, char if char.isprintable() and char != special else _code(char))
+        for char in symbol
+    ]
+    if symbol in _EPSILONS:
+        chars[0] = _code(symbol[0])
+    return "".join(chars)
+
+
+def _code(char: str) -> str:
+    return f"@_U+{ord(char):04X}_@"
 
 
 def _is_number(field: str) -> bool:

@@ -6,17 +6,20 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lamfa_jax
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.results import atomic, records
 from lamfa_jax.results.result import FrontierPoint, Result
 
 FORMAT = "lamfa-result"
+AUTOMATON_FORMAT = "lamfa-automaton"
 VERSION = 1  # Goes up only when an older release would misread the files.
 
 RESULT = "result.json"
@@ -68,7 +71,7 @@ def load_result(folder: Folder) -> Result:
     try:
         with atomic.opened(file.parent):
             data = _read_document(file)
-            _check_version(file, data)
+            check_version(file, data)
             frontier = _read_frontier(file.with_name(FRONTIER), data.get("frontier_sha256"))
     except FileNotFoundError as error:
         raise ValueError(f"no saved result in {path}: {error.filename} does not exist") from error
@@ -78,6 +81,12 @@ def load_result(folder: Folder) -> Result:
         return records.decode_record(Result, data, "", frontier=frontier)
     except ValueError as error:
         raise ValueError(f"{file} is damaged: {error}") from error
+
+
+def automaton_json(automaton: DFA | PDFA) -> bytes:
+    """The content of automaton.json, for either kind of automaton."""
+    head = {"format": AUTOMATON_FORMAT, "version": VERSION}
+    return records.dumps(head | records.encode(automaton))
 
 
 def _as_path(folder: Folder) -> Path:
@@ -116,12 +125,11 @@ def _render(
         if name in head | fields | tail | automata:
             raise ValueError(f"{name!r} is already a field of {RESULT}")
     document = head | records.encode(extra_fields) | fields | records.encode(tail) | automata
-    automaton = {"format": "lamfa-automaton", "version": VERSION, **automata["dfa"]}
     files: dict[str, str | bytes] = {
         RESULT: records.dumps(document),
         FRONTIER: frontier,
         "settings.json": records.dumps(fields["settings"]),
-        "automaton.json": records.dumps(automaton),
+        "automaton.json": automaton_json(result.dfa),
         "automaton.dot": to_dot(result.dfa),
         "automaton.svg": to_svg(result.dfa),
         **extra_files,
@@ -166,13 +174,19 @@ def _is_plain_name(name: Any) -> bool:
 
 
 def _read_document(file: Path) -> dict[str, Any]:
+    # Given bytes, `json` copes with the byte-order marks and UTF-16 that editors leave.
+    return parse_document(file, file.read_bytes(), (FORMAT,))
+
+
+def parse_document(file: Path, content: str | bytes, formats: Sequence[str]) -> dict[str, Any]:
+    """The JSON object in `content`, if it has one of the `formats`. Errors name `file`."""
     try:
-        # Given bytes, `json` copes with the byte-order marks and UTF-16 that editors leave.
-        data = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
+        data = json.loads(content, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{file} is damaged: it is not valid JSON ({error})") from error
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
-        raise ValueError(f'{file} is not a lamfa result: it lacks "format": "{FORMAT}"')
+    if not isinstance(data, dict) or data.get("format") not in formats:
+        kinds = " or ".join(name.removeprefix("lamfa-") for name in formats)
+        raise ValueError(f'{file} is not a lamfa {kinds}: it lacks "format": "{formats[0]}"')
     return data
 
 
@@ -185,14 +199,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return data
 
 
-def _check_version(file: Path, data: dict[str, Any]) -> None:
+def check_version(file: Path, data: dict[str, Any], newest: int = VERSION) -> None:
+    """Raises ValueError unless this release reads the document's version."""
     version = data.get("version")
     if type(version) is not int or version < 1:
         raise ValueError(f"{file} is damaged: version must be an integer from 1, not {version!r}")
-    if version > VERSION:
+    if version > newest:
         raise ValueError(
             f"{file} comes from a newer release: it has format version {version}, and "
-            f"lamfa-jax {lamfa_jax.__version__} reads up to {VERSION}; upgrade lamfa-jax"
+            f"lamfa-jax {lamfa_jax.__version__} reads up to {newest}; upgrade lamfa-jax"
         )
 
 
