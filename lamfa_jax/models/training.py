@@ -59,7 +59,7 @@ class Trainer:
             held_text = Text(held, architecture.symbols)
             self._validation = self._checked = maximal_words(held_text, width)
             if self._validation.tokens.size > CHECK_POSITIONS:
-                sample = held[: np.searchsorted(held_text.starts, CHECK_POSITIONS)]
+                sample = held[: int(np.searchsorted(held_text.starts, CHECK_POSITIONS))]
                 self._checked = maximal_words(Text(sample, architecture.symbols), width)
         self._mean_size = float(text.sizes.mean())
         full_limit = FULL_BATCH_FACTOR * plan.batch_size * self._mean_size
@@ -111,8 +111,8 @@ class Trainer:
         return corpus_loss(params, self.model, self._validation)
 
     def _fresh(self, attempt: int) -> tuple[Params, Any]:
-        entropy_words = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
-        key = jax.random.wrap_key_data(entropy_words, impl="threefry2x32")
+        bits = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
+        key = jax.random.wrap_key_data(jnp.asarray(bits), impl="threefry2x32")
         params = scale_positions(init_params(key, self.architecture), self.plan)
         return params, make_optimizer(self.plan).init(params)
 

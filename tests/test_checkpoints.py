@@ -1,0 +1,150 @@
+"""Checkpoints: reuse, resuming after a kill, sharing, damage and the stored format."""
+
+import concurrent.futures
+import dataclasses
+import json
+import pathlib
+import shutil
+import signal
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from lamfa_jax.data.dataset import DataConfig, make_dataset
+from lamfa_jax.models import api, checkpoints
+from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit, load
+
+TESTS = pathlib.Path(__file__).parent
+LSTM = ModelConfig("lstm")
+# Too slow a rate to reach the floor, so that the second attempt is made.
+CONFIG = TrainConfig(steps=150, learning_rate=1e-3, batch_size=16, restarts=1)
+KILLED_RUN = """
+import os, signal, sys
+from lamfa_jax.models import api
+from tests.test_checkpoints import CONFIG, LSTM, small_data
+
+def die(stage, done, total):
+    if (stage, done) == ("training, attempt 2", 50):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+api.SAVE_INTERVAL = 0
+api.fit(small_data(), LSTM, CONFIG, sys.argv[1], die)
+"""
+
+
+def small_data():
+    return make_dataset(DataConfig("parity0", num_strings=500))
+
+
+def assert_same(first, second):
+    jax.tree.map(np.testing.assert_array_equal, first.params, second.params)
+    assert (first.train_loss, first.steps) == (second.train_loss, second.steps)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return fit(small_data(), LSTM, CONFIG, tmp_path_factory.mktemp("checkpoints"))
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished.checkpoint, tmp_path / finished.checkpoint.name)
+
+
+def test_a_rerun_reuses_the_model_by_a_relative_path(finished, copy, monkeypatch):
+    monkeypatch.chdir(copy.parent)
+    again = fit(small_data(), LSTM, CONFIG, ".")
+    assert (finished.origin, again.origin) == ("trained", "reused")
+    assert again.apply_fn is finished.apply_fn
+    assert_same(again, finished)
+
+
+def test_a_killed_run_resumes_to_the_same_parameters(finished, tmp_path):
+    command = [sys.executable, "-c", KILLED_RUN, str(tmp_path)]
+    assert subprocess.run(command, cwd=TESTS.parent, check=False).returncode == -signal.SIGKILL
+    (tmp_path / finished.checkpoint.name / "partial-cut").mkdir()
+    seen = []
+    resumed = fit(small_data(), LSTM, CONFIG, tmp_path, lambda _, done, total: seen.append(done))
+    assert resumed.origin == "resumed" and seen == [0, 100, 150]
+    assert_same(resumed, finished)
+    assert sorted(path.name for path in resumed.checkpoint.iterdir()) == ["finished", "lock"]
+
+
+def test_ctrl_c_frees_the_checkpoint_and_keeps_the_work(finished, tmp_path, monkeypatch):
+    def interrupt(stage, done, total):
+        if done == 100:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(api, "SAVE_INTERVAL", 0)
+    with pytest.raises(KeyboardInterrupt):
+        fit(small_data(), LSTM, CONFIG, tmp_path, interrupt)
+    resumed = fit(small_data(), LSTM, CONFIG, tmp_path)
+    assert resumed.origin == "resumed"
+    assert_same(resumed, finished)
+
+
+def test_two_runs_at_once_train_once(finished, tmp_path):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: fit(small_data(), LSTM, CONFIG, tmp_path), range(2)))
+    assert sorted(run.origin for run in runs) == ["reused", "trained"]
+    for run in runs:
+        assert_same(run, finished)
+
+
+def test_other_settings_never_match(copy, monkeypatch):
+    def assert_trains(data, model, config):
+        def stop(stage, done, total):
+            raise InterruptedError
+
+        with pytest.raises(InterruptedError):
+            fit(data, model, config, copy.parent, stop)
+
+    data = small_data()
+    changes = {"recipe": "paper", "steps": 151, "learning_rate": 0.1, "batch_size": 17}
+    for name, value in (changes | {"restarts": 0, "weight_decay": 0, "seed": 1}).items():
+        assert_trains(data, LSTM, dataclasses.replace(CONFIG, **{name: value}))
+    assert_trains(data, ModelConfig("lstm", width=7), CONFIG)
+    assert_trains(dataclasses.replace(data, train=data.train[::-1]), LSTM, CONFIG)
+    assert_trains(dataclasses.replace(data, validation=data.validation[1:]), LSTM, CONFIG)
+    monkeypatch.setattr(api, "RECIPE_VERSION", api.RECIPE_VERSION + 1)
+    assert_trains(data, LSTM, CONFIG)
+
+
+def edit_record(snapshot, **changes):
+    path = snapshot / "record.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda path: edit_record(path, format_version=99), "format 99.*upgrade"),
+        (lambda path: edit_record(path, arrays_sha256="0"), "checksum"),
+        (lambda path: edit_record(path, settings={}), "damaged"),
+        (lambda path: (path / "record.json").write_text("{"), "damaged"),
+        (lambda path: (path / "arrays" / "manifest.ocdbt").write_text(""), "damaged"),
+    ],
+)
+def test_a_bad_checkpoint_is_reported_and_left_alone(copy, harm, message):
+    harm(copy / "finished")
+    before = sorted(copy.rglob("*"))
+    with pytest.raises(checkpoints.CheckpointError, match=message) as caught:
+        fit(small_data(), LSTM, CONFIG, copy.parent)
+    assert str(copy) in str(caught.value) and sorted(copy.rglob("*")) == before
+
+
+def test_an_unwritable_folder_is_found_before_training(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(ValueError, match=r"cannot write checkpoints in .*file"):
+        fit(small_data(), LSTM, CONFIG, tmp_path / "file", lambda *_: pytest.fail("it trained"))
+
+
+@pytest.mark.parametrize("name", ["lstm", "gru", "gpt_tiny"])
+def test_format_1_still_opens(name):
+    trained = load(TESTS / "stored" / "checkpoint_v1" / name)
+    # These were its training words, so the network must still give its recorded loss.
+    loss = cross_entropy(trained.params, trained.apply_fn, ["ab", "abab", "", "ab"])
+    assert loss == pytest.approx(trained.train_loss, abs=1e-3)

@@ -1,0 +1,118 @@
+"""Training, and its packed loss against a plain one that scores each word alone."""
+
+import dataclasses
+import itertools
+import math
+
+import jax
+import numpy as np
+import pytest
+
+from lamfa_jax import train_model
+from lamfa_jax.data.dataset import DataConfig, Dataset, dataset_from_words, make_dataset
+from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit
+from lamfa_jax.models.corpus import Text, every_word
+from lamfa_jax.models.loss import corpus_loss
+from lamfa_jax.models.recipe import make_plan
+
+LSTM = ModelConfig("lstm")
+FEW = Dataset("few", ("a", "b"), (("a",), ("a",), ("a", "b"), ()), (), (), None, 7)
+
+
+def step_log_probs(params, model, word):
+    ids = [model.symbols.index(symbol) for symbol in word]
+    row = np.array([[1, *ids] + [0] * (8 - len(ids))])
+    log_probs = np.asarray(jax.nn.log_softmax(model(params, row)[0]))[0]
+    return log_probs[np.arange(len(ids) + 1), [*ids, 0]]
+
+
+@pytest.mark.parametrize("name", ["lstm", "gpt_tiny"])
+def test_every_layout_gives_the_plain_loss(name):
+    trained = fit(FEW, ModelConfig(name), TrainConfig(steps=0))
+    params, model = trained.params, trained.apply_fn
+    rng = np.random.default_rng(0)
+    words = [tuple(map(str, rng.choice(["a", "b"], rng.integers(8)))) for _ in range(800)]
+    scores = {word: step_log_probs(params, model, word).sum() for word in set(words)}
+    plain = -np.mean([scores[word] for word in words])
+    assert cross_entropy(params, model, words) == pytest.approx(plain, rel=1e-4)
+    for soft in (False, True):
+        corpus = every_word(Text(words, "ab"), 8, soft=soft)
+        assert corpus_loss(params, model, corpus) == pytest.approx(plain, rel=1e-4)
+    with pytest.raises(ValueError, match="no symbol 'c'"):
+        cross_entropy(params, model, ["abc"])
+
+
+def test_the_lstm_learns_parity():
+    params, model = train_model("parity0", "lstm", steps=1500)
+    for word in (w for n in range(5) for w in itertools.product("01", repeat=n)):
+        stop = math.exp(step_log_probs(params, model, word)[-1])
+        assert stop < 0.01 if word.count("0") % 2 else stop > 0.2, word
+
+
+def test_a_gpt_reaches_the_entropy_floor_on_minibatches():
+    data = dataclasses.replace(FEW, train=FEW.train * 1000)
+    trained = fit(data, ModelConfig("gpt_tiny"), TrainConfig(steps=300, batch_size=32))
+    assert trained.entropy_floor == pytest.approx(1.5 * math.log(2))
+    assert trained.train_loss == pytest.approx(1.5 * math.log(2), abs=0.01)
+    assert trained.validation_loss is None and trained.steps == 300
+
+
+def test_validation_keeps_gaps_in_the_data_from_being_learned():
+    data = make_dataset(DataConfig("alter"))
+    config = TrainConfig(steps=2000, restarts=0)
+    kept = fit(data, LSTM, config)
+    last = fit(dataclasses.replace(data, validation=()), LSTM, config)
+    assert kept.validation_loss < cross_entropy(last.params, last.apply_fn, data.validation) - 0.3
+
+
+def test_a_stuck_run_restarts_and_ignores_the_truth():
+    data = make_dataset(DataConfig("parity0", num_strings=1000))
+    config = TrainConfig(steps=10, learning_rate=1e-4, restarts=2)
+    stages = []
+    first = fit(data, LSTM, config, progress=lambda stage, done, total: stages.append(stage))
+    blind = fit(dataclasses.replace(data, truth=None, ood=()), LSTM, config)
+    assert first.steps == 30 and stages[-1] == "training, attempt 3"
+    jax.tree.map(np.testing.assert_array_equal, first.params, blind.params)
+
+
+def test_the_papers_recipe_is_plain_sgd_on_the_loss_per_token():
+    start = fit(FEW, LSTM, TrainConfig("paper", steps=0))
+    moved = fit(FEW, LSTM, TrainConfig("paper", steps=1, learning_rate=0.5))
+    rows = np.array([[1, 2, 0, 0], [1, 2, 0, 0], [1, 2, 3, 0], [1, 0, 0, 0]])
+
+    def loss(params):
+        log_probs = jax.nn.log_softmax(start.apply_fn(params, rows[:, :-1])[0])
+        picked = (log_probs * np.eye(4)[rows[:, 1:]]).sum(axis=-1)
+        return -picked[rows[:, :-1] != 0].mean()
+
+    gradients = jax.jit(jax.grad(loss))(start.params)
+    for old, slope, new in zip(
+        *map(jax.tree.leaves, (start.params, gradients, moved.params)), strict=True
+    ):
+        np.testing.assert_allclose(new, np.asarray(old) - 0.5 * np.asarray(slope), atol=1e-5)
+
+
+@pytest.mark.parametrize(("strings", "batch", "steps"), [(26, 10, 1500), (6000, 64, 47_000)])
+def test_the_papers_recipe_runs_500_epochs(strings, batch, steps):
+    plan = make_plan(TrainConfig("paper"), LSTM.preset, [("a",)] * strings)
+    assert (plan.batch_size, plan.steps, plan.learning_rate) == (batch, steps, 0.001)
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate"):
+        fit(dataset_from_words(["ab", "b"]), LSTM, TrainConfig(steps=50, learning_rate=1e30))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"recipe": "sgd"}, "adamw, paper"),
+        ({"steps": 1.5}, "steps"),
+        ({"learning_rate": math.nan}, "learning_rate"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"weight_decay": -1}, "weight_decay"),
+    ],
+)
+def test_bad_settings_name_their_cause(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        TrainConfig(**arguments)
