@@ -11,6 +11,8 @@ from typing import Any
 
 from absl import flags
 
+from lamfa_jax.cli.arguments import paths_among
+
 _DEFINE: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
     int: flags.DEFINE_integer,
@@ -59,11 +61,7 @@ def define(groups: Iterable[Group]) -> flags.FlagValues:
 def parse(groups: Iterable[Group], args: Sequence[str]) -> flags.FlagValues:
     """Reads `args`, all of which must be flags. Raises ValueError."""
     values = define(groups)
-    try:
-        stray = values(["lamfa", *args])[1:]
-    except flags.Error as error:
-        reason = str(error).removeprefix("ERROR:: ")
-        raise ValueError(f"{reason} (--help lists the flags)") from error
+    stray = paths_among(values, args)
     if stray:
         raise ValueError(f"unexpected argument {stray[0]!r}; write each setting as --name=value")
     return values

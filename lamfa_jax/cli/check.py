@@ -1,0 +1,172 @@
+"""`lamfa check`: where each sequence of a file leaves a saved automaton."""
+
+import collections
+import dataclasses
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from lamfa_jax.automata.table import Word
+from lamfa_jax.cli import check_output, flag_groups
+from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
+from lamfa_jax.cli.reading_flags import READING
+from lamfa_jax.cli.saved_data import saved_data
+from lamfa_jax.data.checks import check_choice
+from lamfa_jax.data.reader import STANDARD_INPUT, open_reader
+from lamfa_jax.data.reading import Reading, Record
+from lamfa_jax.data.sequences import read_sequences
+from lamfa_jax.results.checker import Checker, Walk, calibrate
+from lamfa_jax.results.sources import Loaded, load_automaton
+from lamfa_jax.results.summary import format_rows, percent
+
+EXIT_FLAGGED = 1
+
+_OUTPUTS = {"text": check_output.as_text, "jsonl": check_output.as_json}
+_USAGE = """Says where each sequence of a file leaves a saved automaton.
+
+usage: lamfa check AUTOMATON FILE [FLAGS]
+
+example: lamfa check runs/events today.txt --false_alarm_rate=0.01
+
+An AUTOMATON is a result's folder, an automaton's JSON, AT&T text or AALpy's DOT.
+A FILE of - is standard input. The exit code is 0 if nothing is flagged, 1 if something is,
+and 2 on an error."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Options:
+    allow_unfinished: bool = False
+    max_surprisal: float | None = None
+    false_alarm_rate: float | None = None
+    held_out: str | None = None
+    output: str = "text"
+    all: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("output", self.output, _OUTPUTS)
+        limit, rate = self.max_surprisal, self.false_alarm_rate
+        if limit is not None and not limit >= 0:
+            raise ValueError(f"max_surprisal must be at least 0, not {limit}")
+        if rate is not None and not 0 < rate < 1:
+            raise ValueError(f"false_alarm_rate must be above 0 and below 1, as 0.01, not {rate}")
+        if limit is not None and rate is not None:
+            raise ValueError("give --max_surprisal or --false_alarm_rate, and not both")
+        if self.held_out is not None and rate is None:
+            raise ValueError("--held_out needs --false_alarm_rate")
+
+
+CHECKING = flag_groups.Group(
+    "Checking",
+    _Options,
+    {
+        "allow_unfinished": "A sequence passes if it could still go on to be accepted.",
+        "max_surprisal": "Also flag a step more surprising than this many nats.",
+        "false_alarm_rate": "Set that threshold so that this share of normal sequences is flagged.",
+        "held_out": "A file of normal sequences, not trained on, to set it by. By default those "
+        "that the run held out.",
+        "output": "text, or jsonl for a JSON object a line.",
+        "all": "Print every sequence, and not just those that are flagged.",
+    },
+)
+GROUPS = (CHECKING, READING)
+
+
+def main(args: Sequence[str]) -> int:
+    """Prints flagged sequences as they come, then a summary on standard error."""
+    if HELP_FLAGS.intersection(args):
+        print(_USAGE, flag_groups.describe(GROUPS), sep="\n")
+        return 0
+    values = flag_groups.define(GROUPS)
+    paths = paths_among(values, args)
+    if len(paths) != 2:
+        raise ValueError("expected an automaton and one file, or - for standard input")
+    options, reading = CHECKING.build(values), READING.build(values)
+    if paths[1] == options.held_out == STANDARD_INPUT:
+        raise ValueError("the file and --held_out cannot both be standard input")
+    loaded = load_automaton(paths[0])
+    earlier, held_out = saved_data(paths[0]) or (None, None)
+    if loaded.pdfa is None and (options.false_alarm_rate or options.max_surprisal is not None):
+        raise ValueError(f"{paths[0]} gives no probabilities, so there is no surprisal to limit")
+    limit = math.inf if options.max_surprisal is None else options.max_surprisal
+    if options.false_alarm_rate is not None:
+        words = _held_out_words(options.held_out, held_out, loaded, reading, earlier)
+        limit = _calibrated(loaded, options, words)
+    checker = Checker(
+        loaded.dfa, loaded.pdfa, allow_unfinished=options.allow_unfinished, max_surprisal=limit
+    )
+    with open_reader(paths[1], reading, alphabet=loaded.dfa.symbols, earlier=earlier) as reader:
+        reasons = _report(_walks(checker, reader), options, checker.weighted)
+    _tell("read", f"{reader.name}: {reader.describe()}")
+    _tell("flagged", _tally(reasons))
+    return EXIT_FLAGGED if reasons.total() > reasons[None] else 0
+
+
+def _held_out_words(
+    given: str | None, saved: Path | None, loaded: Loaded, reading: Reading, earlier: Reading | None
+) -> Sequence[Word]:
+    if given is not None:
+        found = read_sequences(given, reading, alphabet=loaded.dfa.symbols, earlier=earlier)
+        _tell(
+            "held out",
+            f"{found.name}: " + "; ".join(filter(None, [found.description, found.labels])),
+        )
+        return found.words
+    if saved is None:
+        raise ValueError(
+            "--false_alarm_rate needs --held_out=FILE, since no run on a file kept any"
+        )
+    with open_reader(saved, Reading()) as reader:
+        return [record.word for record in reader]
+
+
+def _calibrated(loaded: Loaded, options: _Options, words: Iterable[Word]) -> float:
+    checker = Checker(loaded.dfa, loaded.pdfa, allow_unfinished=options.allow_unfinished)
+    peaks = (math.inf if walk.fault else walk.peak for walk in map(checker.check, words))
+    limit, flagged, total = calibrate(peaks, options.false_alarm_rate or 0)
+    share = f"{flagged:,} of {total:,} held-out sequences ({percent(flagged / total)})"
+    if math.isinf(limit):
+        _tell("warning", f"the rule alone flags {share}, which leaves no room for a threshold")
+    else:
+        _tell("threshold", f"{limit:.2f} nats a step; with the rule, it flags {share}")
+    return limit
+
+
+def _walks(checker: Checker, records: Iterable[Record]) -> Iterator[tuple[Walk, str | None]]:
+    """Each finished sequence. A group may go on at any time, so it ends with the input."""
+    groups: dict[str, Walk] = collections.defaultdict(Walk)
+    for line, word, _, group in records:
+        if group is None:
+            yield checker.check(word, line), None
+        else:
+            checker.advance(groups[group], word, line)
+    for group, walk in groups.items():
+        checker.finish(walk)
+        yield walk, group
+
+
+def _report(
+    walks: Iterable[tuple[Walk, str | None]], options: _Options, weighted: bool
+) -> collections.Counter[str | None]:
+    """Prints the walks, and counts them by reason; None counts the clean ones."""
+    render = _OUTPUTS[options.output]
+    reasons: collections.Counter[str | None] = collections.Counter()
+    for walk, group in walks:
+        reasons[walk.fault.reason if walk.fault else None] += 1
+        if walk.fault or options.all:
+            sys.stdout.write(render(walk, group, weighted) + "\n")
+    return reasons
+
+
+def _tally(reasons: collections.Counter[str | None]) -> str:
+    total = reasons.total()
+    if not total:
+        return "nothing, since there are no sequences"
+    flagged = total - reasons[None]
+    counts = [f"{n:,} {reason.replace('_', ' ')}" for reason, n in reasons.most_common() if reason]
+    share = f"{flagged:,} of {total:,} sequences ({percent(flagged / total)})"
+    return f"{share}: {', '.join(counts)}" if counts else share
+
+
+def _tell(label: str, text: str) -> None:
+    print(format_rows([(label, text)]), file=sys.stderr)
