@@ -34,6 +34,11 @@ class DFA:
     def __repr__(self) -> str:
         return f"DFA({self.num_states} states over {len(self.symbols)} symbols)"
 
+    def _repr_svg_(self) -> str:
+        from lamfa_jax.reports.svg import to_svg  # Reports come after automata.
+
+        return to_svg(self)
+
     @classmethod
     def from_edges(
         cls, symbols: Sequence[str], edges: Mapping[tuple[int, str], int], accepting: Iterable[int]
@@ -112,8 +117,8 @@ class DFA:
                 "use result.dfa or DFA.from_regex(pattern)"
             )
         symbols = tuple(dict.fromkeys(self.symbols + other.symbols))
-        ours, we_accept = self._widened(symbols)
-        theirs, they_accept = other._widened(symbols)
+        ours, we_accept = widened_table(self, symbols)
+        theirs, they_accept = widened_table(other, symbols)
         came_from: dict[tuple[int, int], tuple[tuple[int, int], str]] = {}
         queue = [(0, 0)]
         for pair in queue:
@@ -132,10 +137,11 @@ class DFA:
                 raise StateLimitError(f"comparing takes more than {MAX_STATE_PAIRS:,} state pairs")
         return None
 
-    def _widened(self, symbols: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
-        """The minimal table over a larger alphabet, whose new symbols reject."""
-        small = self.minimize()
-        sink = len(small.delta)
-        padded = np.pad(small.delta, ((0, 1), (0, 1)), constant_values=sink)
-        columns = [self._column.get(symbol, len(self.symbols)) for symbol in symbols]
-        return padded[:, columns].tolist(), [*small.accepting.tolist(), False]
+
+def widened_table(dfa: DFA, symbols: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
+    """The minimal table over a larger alphabet, whose new symbols reject, and who accepts."""
+    small = dfa.minimize()
+    sink = len(small.delta)
+    padded = np.pad(small.delta, ((0, 1), (0, 1)), constant_values=sink)
+    columns = [dfa._column.get(symbol, len(dfa.symbols)) for symbol in symbols]
+    return padded[:, columns].tolist(), [*small.accepting.tolist(), False]

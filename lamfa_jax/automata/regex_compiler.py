@@ -27,7 +27,7 @@ def compile_regex(pattern: str, symbols: Sequence[str] | None = None) -> DFA:
     Raises ValueError for a malformed or unsupported pattern, naming the position, and its
     subclass StateLimitError for one whose automaton is too large.
     """
-    symbols = _default_symbols(pattern) if symbols is None else checked_symbols(symbols)
+    symbols = default_symbols(pattern) if symbols is None else checked_symbols(symbols)
     texts = spellings(symbols)
     chars = sorted(set("".join(texts)))
     tree = parse(pattern, functools.cache(functools.partial(_to_mask, chars)))
@@ -61,16 +61,34 @@ def _to_mask(chars: Sequence[str], charset: CharSet) -> int:
     return everything ^ mask if charset.negated else mask
 
 
-def _default_symbols(pattern: str) -> tuple[str, ...]:
-    named: set[tuple[str, str]] = set()
+def named_characters(pattern: str) -> tuple[tuple[str, ...], bool]:
+    """The characters that the pattern asks for, and whether it has a `.` or a negated class."""
+    charsets = _charsets(pattern)
+    named = {span for charset in charsets if not charset.negated for span in charset.ranges}
+    return _characters(named), any(charset.negated or charset.outside for charset in charsets)
+
+
+def default_symbols(pattern: str) -> tuple[str, ...]:
+    """The alphabet of a pattern that is given none."""
+    charsets = _charsets(pattern)
+    named = {span for charset in charsets for span in charset.ranges}
+    if any(charset.negated or charset.outside for charset in charsets):
+        named.add(PRINTABLE_ASCII)
+    return _characters(named)
+
+
+def _charsets(pattern: str) -> set[CharSet]:
+    charsets: set[CharSet] = set()
 
     def note(charset: CharSet) -> int:
-        named.update(charset.ranges)
-        if charset.negated or charset.outside:
-            named.add(PRINTABLE_ASCII)
+        charsets.add(charset)
         return 0
 
     parse(pattern, note)
+    return charsets
+
+
+def _characters(named: set[tuple[str, str]]) -> tuple[str, ...]:
     codes: list[int] = []
     for first, last in sorted(named):
         codes.extend(range(max(ord(first), codes[-1] + 1 if codes else 0), ord(last) + 1))

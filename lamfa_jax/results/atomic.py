@@ -36,6 +36,22 @@ def replace_files(folder: Path, files: Mapping[str, bytes], remove: Iterable[str
             raise
 
 
+def write_file(path: Path, content: bytes) -> None:
+    """Writes one file whole or not at all, through any symlink. An OSError names `path`."""
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with opened(target.parent):
+            replace_files(target.parent, {target.name: content})
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write: {error.strerror}", str(path)) from error
+
+
 def rehearse(folder: Path, num_bytes: int) -> None:
     """Raises the OSError that writing this much would. The folder must be `opened`."""
     # Random bytes, because a file system may store zeros in no space at all.

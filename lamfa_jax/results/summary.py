@@ -19,20 +19,28 @@ _STOPS = {
 
 def summarize(result: Result) -> str:
     """The rule first, then the evidence for it, then what it cost."""
-    parts = (_rule, _evidence, _caveats, _tokens, _cost)
-    return format_rows(row for part in parts for row in part(result))
+    return format_rows([*_rule(result), *detail_rows(result)])
+
+
+def detail_rows(result: Result) -> list[Row]:
+    """The rows of the summary that follow the rule."""
+    return [row for part in (_evidence, _caveats, _tokens, _cost) for row in part(result)]
 
 
 def format_rows(rows: Iterable[Row]) -> str:
     """One aligned line a row. Control characters are escaped, as `re` would read them."""
-    return "\n".join(f"{label:<{_LABEL_WIDTH}} {_printable(text)}" for label, text in rows)
+    return "\n".join(f"{label:<{_LABEL_WIDTH}} {printable(text)}" for label, text in rows)
+
+
+def quote_word(word: Sequence[str], symbols: Iterable[str]) -> str:
+    """A word as a quoted string, or as a list if the alphabet has longer symbols."""
+    return repr("".join(word) if all(len(symbol) == 1 for symbol in symbols) else list(word))
 
 
 def show_word(word: Sequence[str], symbols: Iterable[str]) -> str:
-    """A word as a quoted string, or as a list if the alphabet has longer symbols."""
+    """`quote_word`, cut short if the word is long."""
     shown = word[:_SHOWN_SYMBOLS]
-    characters = all(len(symbol) == 1 for symbol in symbols)
-    text = repr("".join(shown) if characters else list(shown))
+    text = quote_word(shown, symbols)
     return text if len(shown) == len(word) else f"{text}... ({len(word):,} symbols)"
 
 
@@ -45,7 +53,8 @@ def percent(share: float) -> str:
     return ">99.99%" if share > 0.9999 else f"{share:.2%}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """The text with its control characters escaped, as `re` would read them."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

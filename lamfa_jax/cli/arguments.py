@@ -1,0 +1,16 @@
+"""Flags and paths, for the commands that read saved automata."""
+
+from collections.abc import Sequence
+
+from absl import flags
+
+HELP_FLAGS = frozenset({"-h", "-help", "--help", "--helpshort", "--helpfull"})
+
+
+def paths_among(values: flags.FlagValues, args: Sequence[str]) -> list[str]:
+    """Reads the flags into `values`, and returns the other arguments. Raises ValueError."""
+    try:
+        return values(["lamfa", *args])[1:]
+    except flags.Error as error:
+        reason = str(error).removeprefix("ERROR:: ")
+        raise ValueError(f"{reason} (--help lists the flags)") from error
