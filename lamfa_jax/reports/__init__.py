@@ -1,1 +1,1 @@
-"""Diagrams of automata."""
+"""Diagrams, plots and the HTML report."""

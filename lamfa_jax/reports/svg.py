@@ -48,14 +48,14 @@ class _Label:
         return _LINE * len(self.lines)
 
 
-def to_svg(dfa: DFA) -> str:
+def to_svg(dfa: DFA, max_states: int = MAX_STATES, max_tooltip: int | None = None) -> str:
     """The live states from left to right on white. The same DFA always gives the same text.
 
-    Past `MAX_STATES` states or `MAX_ARROWS` arrows, the states nearest the start are drawn,
-    and those that lead out of the picture are dashed.
+    Past `max_states` states or their share of `MAX_ARROWS`, the states nearest the start are drawn,
+    and those that lead out of the picture are dashed. `max_tooltip` counts characters.
     """
-    states, arrows = _drawn_part(dfa)
-    labels = {(a.source, a.target): _label(a) for a in arrows if a.target in states}
+    states, arrows = _drawn_part(dfa, max_states, MAX_ARROWS * max_states // MAX_STATES)
+    labels = {(a.source, a.target): _label(a, max_tooltip) for a in arrows if a.target in states}
     unfinished = {arrow.source for arrow in arrows if arrow.target not in states}
     layout = lay_out(
         {state: _state_box(labels.get((state, state))) for state in states},
@@ -69,13 +69,13 @@ def to_svg(dfa: DFA) -> str:
     return _document(layout, body, _caption(dfa, len(states)))
 
 
-def _drawn_part(dfa: DFA) -> tuple[list[int], list[Arrow]]:
+def _drawn_part(dfa: DFA, max_states: int, max_arrows: int) -> tuple[list[int], list[Arrow]]:
     """As many of the first states as fit the limits, and all the arrows that leave them."""
-    states = diagram.visible_states(dfa)[:MAX_STATES]
+    states = diagram.visible_states(dfa)[:max_states]
     arrows = [arrow for state in states for arrow in diagram.arrows_from(dfa, state)]
     order = {state: index for index, state in enumerate(states)}
     needs = sorted(max(order[a.source], order[a.target]) for a in arrows if a.target in order)
-    count = needs[MAX_ARROWS] if len(needs) > MAX_ARROWS else len(states)
+    count = needs[max_arrows] if len(needs) > max_arrows else len(states)
     return states[:count], [arrow for arrow in arrows if order[arrow.source] < count]
 
 
@@ -87,14 +87,17 @@ def _caption(dfa: DFA, drawn: int) -> str:
     return ""
 
 
-def _label(arrow: Arrow) -> _Label:
+def _label(arrow: Arrow, max_tooltip: int | None) -> _Label:
     items = diagram.label_items(arrow.symbols)
     clipped = [x if len(x) <= MAX_SYMBOL_CHARS else x[:MAX_SYMBOL_CHARS] + "…" for x in items]
     lines = diagram.wrap(clipped)
     if len(lines) > MAX_LABEL_LINES:
         lines[MAX_LABEL_LINES - 1 :] = [[f"… {len(arrow.symbols):,} in all"]]
     texts = [", ".join(line) for line in lines]
-    return _Label([text + "," for text in texts[:-1]] + texts[-1:], ", ".join(items))
+    tooltip = ", ".join(items)
+    if max_tooltip is not None and len(tooltip) > max_tooltip:
+        tooltip = tooltip[:max_tooltip] + "…"
+    return _Label([text + "," for text in texts[:-1]] + texts[-1:], tooltip)
 
 
 def _state_box(loop: _Label | None) -> Box:
@@ -121,7 +124,8 @@ def _edges(layout: Layout, labels: dict[tuple[int, int], _Label]) -> Iterator[st
             _text(text, foot - (6 + _LINE * row) * 1j)
             for row, text in reversed(list(enumerate(reversed(label.lines))))
         )
-        yield f'<g class="edge"><title>{title}</title>{line}{"".join(texts)}</g>'
+        opening = f'<g class="edge" data-edge="{source} {target}">'
+        yield f"{opening}<title>{title}</title>{line}{''.join(texts)}</g>"
 
 
 def _loop(centre: complex) -> list[Waypoint]:
@@ -195,7 +199,8 @@ def _state(number: int, centre: complex, accepting: bool, unfinished: bool) -> s
         f'<circle cx="{centre.real:.1f}" cy="{centre.imag:.1f}" r="{radius:g}" {paint}{dashes}/>'
         for radius in (_RADIUS, _RADIUS - 3.5)[: 1 + accepting]
     )
-    return f'<g class="state">{circles}{_text(str(number), centre + 5j)}</g>'
+    name = _text(str(number), centre + 5j)
+    return f'<g class="state" data-state="{number}">{circles}{name}</g>'
 
 
 def _text(text: str, foot: complex) -> str:

@@ -109,6 +109,11 @@ class Result:
     def __repr__(self) -> str:
         return f"Result(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"
 
+    def _repr_html_(self) -> str:
+        from lamfa_jax.reports.page import to_notebook_html  # Reports come after results.
+
+        return to_notebook_html(self)
+
     def summary(self) -> str:
         """A few lines for a person."""
         from lamfa_jax.results.summary import summarize  # That module reads results.
@@ -116,7 +121,7 @@ class Result:
         return summarize(self)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the result and its diagram to `folder`, whole or not at all."""
+        """Writes the result, its diagram and its report to `folder`, whole or not at all."""
         from lamfa_jax.results.storage import save_result  # That module builds results.
 
         save_result(self, folder)

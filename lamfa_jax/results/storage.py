@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,10 +24,28 @@ VERSION = 1  # Goes up only when an older release would misread the files.
 
 RESULT = "result.json"
 FRONTIER = "frontier.npz"
-FILES = (RESULT, FRONTIER, "settings.json", "automaton.json", "automaton.dot", "automaton.svg")
+FILES = (
+    RESULT,
+    FRONTIER,
+    "settings.json",
+    "automaton.json",
+    "automaton.dot",
+    "automaton.svg",
+    "report.html",
+)
 _PROBE_BYTES = 1 << 18  # More than a result of a few dozen states takes.
 
 Folder = str | os.PathLike[str]
+
+
+class FolderKind(NamedTuple):
+    """A folder's JSON file, which lists the files that belong with it, and that file's format."""
+
+    index_name: str
+    format: str
+
+
+_RESULT_FOLDER = FolderKind(RESULT, FORMAT)
 
 
 def save_result(
@@ -42,17 +60,26 @@ def save_result(
     Raises ValueError rather than overwrite a file that is not part of a result, and
     OSError, naming the folder, if it cannot be written.
     """
-    files = _render(result, extra_files or {}, extra_fields or {})
-    with _writing(folder, files) as (path, earlier):
+    save_files(folder, _render(result, extra_files or {}, extra_fields or {}), _RESULT_FOLDER)
+
+
+def save_files(folder: Folder, files: Mapping[str, bytes], kind: FolderKind) -> None:
+    """Puts `files` in place of those that the folder's index lists, whole or not at all."""
+    with _writing(folder, files, kind) as (path, earlier):
         atomic.replace_files(path, files, remove=earlier - set(files))
 
 
 def check_writable(folder: Folder, extra_files: Iterable[str] = ()) -> None:
     """Raises what `save_result` would, as far as can be known now. Leaves nothing behind."""
+    check_files(folder, [*FILES, *extra_files], _RESULT_FOLDER)
+
+
+def check_files(folder: Folder, names: Iterable[str], kind: FolderKind) -> None:
+    """As `check_writable`, for `save_files`."""
     path = _as_path(folder)
     absent = [part for part in (path, *path.parents) if not os.path.lexists(part)]
     try:
-        with _writing(path, [*FILES, *extra_files]):
+        with _writing(path, names, kind):
             atomic.rehearse(path, _PROBE_BYTES)
     finally:
         for part in absent:
@@ -100,6 +127,7 @@ def _render(
 ) -> dict[str, bytes]:
     """The content of every file, by name."""
     from lamfa_jax.reports.dot import to_dot  # Reports come after results in the layout.
+    from lamfa_jax.reports.page import to_html
     from lamfa_jax.reports.svg import to_svg
 
     for name in extra_files:
@@ -132,13 +160,16 @@ def _render(
         "automaton.json": automaton_json(result.dfa),
         "automaton.dot": to_dot(result.dfa),
         "automaton.svg": to_svg(result.dfa),
+        "report.html": to_html(result),
         **extra_files,
     }
     return {name: x.encode("utf-8") if isinstance(x, str) else x for name, x in files.items()}
 
 
 @contextlib.contextmanager
-def _writing(folder: Folder, names: Iterable[str]) -> Iterator[tuple[Path, set[str]]]:
+def _writing(
+    folder: Folder, names: Iterable[str], kind: FolderKind
+) -> Iterator[tuple[Path, set[str]]]:
     """Opens the folder for writing `names`. Gives its path and the earlier result's files."""
     path = _as_path(folder)
     try:
@@ -146,7 +177,7 @@ def _writing(folder: Folder, names: Iterable[str]) -> Iterator[tuple[Path, set[s
             raise ValueError(f"cannot save to {path}: it is not a folder")
         path.mkdir(parents=True, exist_ok=True)
         with atomic.opened(path):
-            earlier = _earlier_files(path)
+            earlier = _earlier_files(path, kind)
             for name in names:
                 if name not in earlier and os.path.lexists(path / name):
                     raise ValueError(
@@ -159,10 +190,10 @@ def _writing(folder: Folder, names: Iterable[str]) -> Iterator[tuple[Path, set[s
         raise OSError(error.errno, reason, str(path)) from error
 
 
-def _earlier_files(folder: Path) -> set[str]:
-    """The files that the folder's result.json lists as its own. Only these may be replaced."""
+def _earlier_files(folder: Path, kind: FolderKind) -> set[str]:
+    """The files that the folder's index lists as its own. Only these may be replaced."""
     try:
-        names = _read_document(folder / RESULT).get("files")
+        names = _read_document(folder / kind.index_name, kind.format).get("files")
     except (FileNotFoundError, IsADirectoryError, ValueError):
         return set()
     listed = names if isinstance(names, list) else []
@@ -173,9 +204,9 @@ def _is_plain_name(name: Any) -> bool:
     return isinstance(name, str) and name[:1] not in ("", ".") and Path(name).name == name
 
 
-def _read_document(file: Path) -> dict[str, Any]:
+def _read_document(file: Path, expected: str = FORMAT) -> dict[str, Any]:
     # Given bytes, `json` copes with the byte-order marks and UTF-16 that editors leave.
-    return parse_document(file, file.read_bytes(), (FORMAT,))
+    return parse_document(file, file.read_bytes(), (expected,))
 
 
 def parse_document(file: Path, content: str | bytes, formats: Sequence[str]) -> dict[str, Any]:
@@ -199,15 +230,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return data
 
 
-def check_version(file: Path, data: dict[str, Any], newest: int = VERSION) -> None:
+def check_version(file: Path, data: dict[str, Any]) -> None:
     """Raises ValueError unless this release reads the document's version."""
     version = data.get("version")
     if type(version) is not int or version < 1:
         raise ValueError(f"{file} is damaged: version must be an integer from 1, not {version!r}")
-    if version > newest:
+    if version > VERSION:
         raise ValueError(
             f"{file} comes from a newer release: it has format version {version}, and "
-            f"lamfa-jax {lamfa_jax.__version__} reads up to {newest}; upgrade lamfa-jax"
+            f"lamfa-jax {lamfa_jax.__version__} reads up to {VERSION}; upgrade lamfa-jax"
         )
 
 
