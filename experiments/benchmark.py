@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 
 from absl import app, flags
 
-from experiments.benchmarks import known, pautomac, trained
+from experiments.benchmarks import known, mlregtest, pautomac, trained
 from experiments.benchmarks.runs import Bench, print_heading, print_row
 from lamfa_jax.extraction.options import METHODS
 
@@ -24,7 +24,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "faults": known.planted_faults,
     "paper": trained.paper_languages,
     "no_rule": trained.no_rule,
-    "mlregtest": trained.mlregtest,
+    "mlregtest": mlregtest.mlregtest,
     "pautomac": pautomac.pautomac,
 }
 

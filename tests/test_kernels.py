@@ -32,7 +32,8 @@ def recurrent_model(jittable=True):
     """A small random network, written once as `apply` and once as `step`."""
     rng = np.random.default_rng(0)
     params = {
-        k: rng.normal(size=s).astype("f") for k, s in dict(e=(5, 4), w=(4, 4), o=(4, 5)).items()
+        k: rng.normal(size=s).astype("f")
+        for k, s in {"e": (5, 4), "w": (4, 4), "o": (4, 5)}.items()
     }
     xp = jnp if jittable else np
 

@@ -70,7 +70,7 @@ def step_log_probs(model: Model, words: Sequence[Word]) -> list[np.ndarray]:
     params, apply_fn = model
     ids = {symbol: token for token, symbol in enumerate(apply_fn.symbols)}
     tokens = np.full((len(words), max(map(len, words)) + 2), apply_fn.eos_id, np.int32)
-    tokens[:, 0] = apply_fn.bos_id
+    tokens[:, 0] = apply_fn.bos_id or 0
     for row, word in zip(tokens, words, strict=True):
         row[1 : len(word) + 1] = [ids[symbol] for symbol in word]
     output = apply_fn(params, tokens[:, :-1])

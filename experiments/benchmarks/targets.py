@@ -44,7 +44,8 @@ def plant_fault(rng: np.random.Generator, dfa: DFA) -> tuple[DFA, tuple[str, ...
     """
     walk = uniform_walk(dfa)
     for _ in range(200):
-        path, columns, chance = [0], [], 1.0
+        path, chance = [0], 1.0
+        columns: list[int] = []
         while chance >= RARE and len(columns) < DEEPEST_FAULT and walk.allowed[path[-1], :-1].any():
             columns.append(int(rng.choice(np.flatnonzero(walk.allowed[path[-1], :-1]))))
             chance *= walk.probs[path[-1], columns[-1]]

@@ -4,7 +4,6 @@ import numpy as np
 
 from experiments.benchmarks import targets
 from experiments.benchmarks.runs import Bench, Model, print_heading, print_row, print_totals
-from lamfa_jax.automata.att import read_att
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset, walk_dataset
 from lamfa_jax.data.languages import LANGUAGES
@@ -14,9 +13,6 @@ from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.known import play
 from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
 
-MLREGTEST_LANGUAGES = 30
-MLREGTEST_STATES = 20
-LEARNED = 0.99
 _VALID_RATE_SAMPLES = 10_000
 
 
@@ -47,28 +43,6 @@ def paper_languages(bench: Bench) -> None:
             rows.append(bench.run(model, dataset.truth, seed=bench.seed))
             print_row([name, network, f"{network_valid_rate(model, dataset.truth):.2%}", *rows[-1]])
     print_totals("all", 2, rows)
-
-
-def mlregtest_languages(bench: Bench) -> dict[str, DFA]:
-    paths = sorted(bench.data("mlregtest").glob("att/*.att"))
-    languages = {path.stem: read_att(path).minimize() for path in paths}
-    names = [name for name, dfa in languages.items() if dfa.num_states <= MLREGTEST_STATES]
-    drawn = np.random.default_rng(bench.seed).permutation(names)[:MLREGTEST_LANGUAGES]
-    return {name: languages[name] for name in drawn.tolist()}
-
-
-def mlregtest(bench: Bench) -> None:
-    languages = mlregtest_languages(bench)
-    print_heading("MLRegTest", ["language", "states", "valid", *bench.methods])
-    rows, learned = [], []
-    for name, truth in languages.items():
-        model = train(bench, walk_dataset(truth, name=name), "lstm_small")
-        valid = network_valid_rate(model, truth)
-        rows.append(bench.run(model, truth))
-        learned += rows[-1:] * (valid >= LEARNED)
-        print_row([name, truth.num_states, f"{valid:.2%}", *rows[-1]])
-    print_totals("all", 2, rows)
-    print_totals(f"at least {LEARNED:.0%} valid", 2, learned)
 
 
 def no_rule(bench: Bench) -> None:

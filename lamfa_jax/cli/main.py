@@ -12,7 +12,12 @@ import lamfa_jax
 
 # Each names a module of this folder with `main(args) -> int`, imported only when it is run.
 COMMANDS = {
-    "run": "Train a model on a language, extract its automaton and print its regex.",
+    "run": "Train a model on a language or a file, extract its automaton and print its regex.",
+    "extract": "Extract the automaton of what a Hugging Face model writes after a prompt.",
+    "watch": "Train a model, and plot how its rule forms from checkpoint to checkpoint.",
+    "check": "Say where each sequence of a file leaves a saved automaton.",
+    "diff": "Give the shortest strings on which two automata or regexes differ.",
+    "export": "Write a saved automaton as DOT, SVG, JSON, AT&T text or a regex.",
 }
 
 EXIT_ERROR = 2

@@ -7,11 +7,13 @@ from typing import Any
 
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import to_regex
+from lamfa_jax.extraction import covering
 from lamfa_jax.extraction.answer import Answer
 from lamfa_jax.extraction.auto import extract_auto
 from lamfa_jax.extraction.disagreements import find_disagreements
 from lamfa_jax.extraction.fit import agreement_by_length, measure_fit
-from lamfa_jax.extraction.limits import CHECKING, Limits
+from lamfa_jax.extraction.limits import CHECKING, FRESH_SAMPLING, Limits
+from lamfa_jax.extraction.narrowing import narrowed
 from lamfa_jax.extraction.options import Options, PaperOptions, check_count
 from lamfa_jax.extraction.outputs import ending_at, rule_of
 from lamfa_jax.extraction.paper import IsValid, extract_paper
@@ -21,8 +23,10 @@ from lamfa_jax.extraction.verdict import judge
 from lamfa_jax.models.language_model import LanguageModel
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.result import FrontierPoint, Result, Settings
+from lamfa_jax.results.summary import percent
+from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN, make_teacher
-from lamfa_jax.teachers.vocabulary import OMITTED, Omitted, resolve_framing
+from lamfa_jax.teachers.vocabulary import MAX_SYMBOLS, OMITTED, Omitted, resolve_framing
 
 MAX_LEN = 4_096
 _FRONTIER_STATES = 2_000  # With `length`, frontier automata that would be larger are left out.
@@ -97,8 +101,19 @@ def extract_dfa(
     _check_method(method, is_valid, paper)
     longest = _longest_prefix(max_len, length, endless=not framing.eos_ids)
     teacher = make_teacher(params, apply_fn, symbols, framing, longest)
+    all_symbols = teacher.num_symbols
+    if all_symbols > MAX_SYMBOLS:
+        limits.enter(FRESH_SAMPLING / 2)
+        progress("narrowing", 0, 1)
+        teacher = narrowed(options.seed, teacher, limits.expired)
+    pruned = all_symbols > MAX_SYMBOLS or isinstance(model, TextModel)
     study = begin_study(teacher, options, limits, progress)
-    if method == "auto":
+    gapless = pruned and not covering.has_gap(study)
+    if gapless and min_prob is None:
+        study = covering.with_first_cut(study)
+    if gapless and (method, select) == ("auto", "simple"):
+        study, answer = covering.extract_covering(study)
+    elif method == "auto":
         answer = extract_auto(study)
     else:
         answer = extract_paper(study, paper or PaperOptions(), is_valid, length)
@@ -110,11 +125,12 @@ def extract_dfa(
         "used_is_valid": is_valid is not None,
     }
     notes = []
-    if longest is None and teacher.max_len < DEFAULT_MAX_LEN and not model:
+    declared = model is not None and (model.context is not None or isinstance(model, TextModel))
+    if longest is None and teacher.max_len < DEFAULT_MAX_LEN and not declared:
         notes.append(f"the model fails on longer rows, so max_len was lowered to {teacher.max_len}")
-    return _checked_result(
-        study, answer, Settings(**{k: _plain(v) for k, v in values.items()}), notes
-    )
+    settings = Settings(**{k: _plain(v) for k, v in values.items()})
+    result = _checked_result(study, answer, settings, notes)
+    return _counting_pruned(result, study, answer, all_symbols) if pruned else result
 
 
 def _plain(value: Any) -> Any:
@@ -187,6 +203,21 @@ def _checked_result(study: Study, answer: Answer, settings: Settings, notes: lis
         hidden_states=project_hidden_states(study.votes.tree, dfa),
         seconds=study.limits.seconds,
     )
+
+
+def _counting_pruned(result: Result, study: Study, answer: Answer, all_symbols: int) -> Result:
+    """The result with its coverage taken of the whole model, and a note on what was left out."""
+    model, tree = study.teacher.apply_fn, covering.unpruned(study.fresh.tree)
+    if isinstance(model, TextModel):
+        ends = f"{model.stop!r} or the end of the text" if model.stop else "the end of the text"
+        kept = f"words end at {ends}; rare characters and tokenisations are not followed"
+    else:
+        kept = f"only {study.teacher.num_symbols:,} of the {all_symbols:,} tokens are followed"
+    lost = percent(min(float(tree.visits @ tree.outside), 1.0))
+    note = f"{kept}, which leaves out {lost} of the model's samples; they count as not accepted"
+    coverage = covering.covered(study, tree, rule_of(answer.pdfa))
+    fit = dataclasses.replace(result.fit, coverage=coverage)
+    return dataclasses.replace(result, fit=fit, notes=(*result.notes, note))
 
 
 def _frontier(found: list[tuple[float, PDFA]], length: int | None) -> tuple[FrontierPoint, ...]:

@@ -44,13 +44,17 @@ def extract_auto(study: Study) -> Answer:
     rules = _add_frontier(study, search, candidates)
     frontier = [(t.kl, make_pdfa(study, r, t.totals)) for t, r in zip(tables, rules, strict=True)]
 
-    doubt = _doubt(study, outcome) if outcome and not exact else None
+    notes: tuple[str, ...] = ()
     if faithful:
         pdfa = fit_pdfa(study, rules[_faithful_index(study, tables)], tree)
-        return Answer(pdfa, frontier, candidates, doubt)
-    rule = _simple_rule(study, candidates, rules[_simple_index(tables)], exact)
-    pdfa = _with_probabilities(study, search.objective, rule, rules)
-    return Answer(pdfa, frontier, candidates, doubt, _length_note(study, rule))
+    else:
+        rule = _simple_rule(study, candidates, rules[_simple_index(tables)], exact)
+        pdfa = _with_probabilities(study, search.objective, rule, rules)
+        if candidates.add(rule).mismatch.total < _NOTICEABLE:
+            notes = _length_note(study, rule)
+    # A length limit that the rule leaves out accounts for any number of further states.
+    doubt = _doubt(study, outcome) if outcome and not exact and not notes else None
+    return Answer(pdfa, frontier, candidates, doubt, notes)
 
 
 def _search_by_fit(study: Study, search: Search, exact: Rule | None, *, enough: bool) -> None:
@@ -124,7 +128,7 @@ def _simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule
     if not knee:
         return by_fit.minimize()
     if knee.rule.cyclic and math.isfinite(study.horizon):
-        limited = length_limit.up_to(knee.rule, max(int(study.horizon), 0))
+        limited = length_limit.up_to(knee.rule, int(study.longest))
         if len(limited) <= study.options.max_states:
             candidates.add(limited)
     for other in sorted(candidates.much_stricter(knee), key=lambda candidate: candidate.score):
@@ -139,7 +143,7 @@ def _length_note(study: Study, rule: Rule) -> tuple[str, ...]:
     if whole - within < _NOTICEABLE:
         return ()
     return (
-        f"the model avoids words much longer than {study.horizon:.0f} symbols, as after training "
+        f"the model avoids words much longer than {study.longest:.0f} symbols, as after training "
         'on short ones; the rule leaves that limit out, and select="faithful" keeps it',
     )
 
@@ -165,8 +169,6 @@ def _outgrows(study: Study, outcome: Outcome) -> bool:
 def _doubt(study: Study, outcome: Outcome) -> str | None:
     if outcome.out_of_states:
         study.limits.reached("state_limit")
-    if outcome.out_of_budget:
-        study.limits.reached("sample_limit")
     if _outgrows(study, outcome):
         return (
             f"the rule keeps growing with the length of the strings: it has {len(outcome.rule)} "

@@ -9,7 +9,7 @@ from lamfa_jax.extraction.study import Study
 # Twice the states must leave 2 ** _SIZE_POWER times less mismatch.
 _SIZE_POWER = 2.0
 # A rule that leaves this much mismatch explains too little for mismatch to choose by.
-UNEXPLAINED = 0.1
+_UNEXPLAINED = 0.2
 _SHARP_DROP = 10.0
 
 
@@ -43,7 +43,7 @@ class Candidates:
 
     def knee(self) -> Candidate | None:
         """The best trade of size against mismatch, or None if no rule explains the model."""
-        explaining = [c for c in self.all() if c.mismatch.total < UNEXPLAINED]
+        explaining = [c for c in self.all() if c.mismatch.total < _UNEXPLAINED]
         return min(explaining, key=lambda c: c.score, default=None)
 
     def much_stricter(self, chosen: Candidate) -> list[Candidate]:

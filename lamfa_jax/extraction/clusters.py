@@ -31,7 +31,7 @@ class Clusters:
         emissions = np.column_stack([moves.sum(axis=2), stops])
         # A cluster met only at max_len has emitted nothing, so the model's own odds stand in.
         soft = sum_rows(labels, tree.probs[: len(labels)], len(moves)) * _SMOOTHING
-        emissions = np.where(emissions.any(axis=1)[:, None], emissions, soft)
+        emissions = np.where(emissions.any(axis=1, keepdims=True), emissions, soft)
         return cls(moves, emissions, int(labels[0]))
 
     def merge_closest(self) -> "Clusters":

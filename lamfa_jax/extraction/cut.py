@@ -8,10 +8,11 @@ from lamfa_jax.kernels.prefix_tree import PrefixTree
 
 _MASKED = 1e-12  # Anything below is as good as 0.
 _GRID = np.linspace(np.log(_MASKED), 0, 277)  # Log-probabilities, 0.1 apart.
-_KERNEL = np.exp(-np.abs(_GRID[:, None] - _GRID) / 0.5)
+_KERNEL = np.exp(-np.abs(_GRID[:, None] - _GRID) / 0.25)
 _USUAL_CUT = 1e-3
-_USUAL_SPREAD = 2.0  # In nats, around the usual cut.
-_SHALLOWEST_GAP = 1.0  # In nats of density, below the peaks on both sides.
+_LOWEST_FLOOR = 1e-3  # As a share of the usual cut.
+_USUAL_SPREAD = 1.4  # In nats, around the usual cut.
+_SHALLOWEST_GAP = 2.5  # In nats of density, below the peaks on both sides.
 _MOST_MASS = 0.3
 _HIGH_CUT = 0.02
 _FLAT_FLOOR = 1.2  # In nats, from the floor's first decile to its last.
@@ -38,20 +39,27 @@ def find_cut(tree: PrefixTree, *, endless: bool, num_outside: int) -> Cut:
     weakest = tree.along_paths(np.minimum, tree.step_probs)
     weakest[0] = weakest[1:].max(initial=_MASKED)
     weights = tree.visits * weakest
-    mass = sum(_histogram(column, weights) for column in tree.probs.T[: -1 if endless else None])
+    columns = tree.probs.T[: -1 if endless else None]
+    shares = sum(_histogram(column, weights * column) for column in columns)
+    if not np.sum(shares):
+        return Cut(0.0)
+    usual = min(_USUAL_CUT, np.exp(np.average(_GRID, weights=shares)) / 30)
+    # Training pushes some steps far lower than others, and the gaps down there mean nothing.
+    # An exact 0 is different: there the model itself says what it forbids.
+    lowest = usual * _LOWEST_FLOOR
+    mass = sum(
+        _histogram(np.maximum(column, lowest * ((column > 0) | ~column.any())), weights)
+        for column in columns
+    )
     if num_outside:
         # Tokens that can never be right show where the floor is, unless they are masked.
         each = tree.outside / num_outside
-        mass = mass + _histogram(each, weights * (each > _MASKED))
-    mass = mass / weights.sum()
-    shares = mass * np.exp(_GRID)
-    if not shares.sum():
-        return Cut(0.0)
+        mass = mass + _histogram(np.maximum(each, lowest), weights * (each > _MASKED))
 
     density = np.log(_KERNEL @ mass)
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     depth = peaks - density
-    usable = (depth > _SHALLOWEST_GAP) & (np.cumsum(shares) <= _MOST_MASS * shares.sum())
+    usable = (depth > _SHALLOWEST_GAP) & (np.cumsum(shares) <= _MOST_MASS * np.sum(shares))
     if tree.ends.sum() > 0.5:
         # However unlikely stopping is, a model that does stop has not forbidden it.
         usable &= np.cumsum(_histogram(tree.probs[:, -1], tree.ends)) < 0.5 * tree.ends.sum()
@@ -62,11 +70,10 @@ def find_cut(tree: PrefixTree, *, endless: bool, num_outside: int) -> Cut:
         usable[index] = high - low < _FLAT_FLOOR
     if not usable.any():
         return Cut(0.0)
-    usual = min(np.log(_USUAL_CUT), np.average(_GRID, weights=shares) - np.log(30))
-    cost = density + ((_GRID - usual) / _USUAL_SPREAD) ** 2 / 2
+    cost = density + ((_GRID - np.log(usual)) / _USUAL_SPREAD) ** 2 / 2
     best = np.where(usable, cost, np.inf).argmin()
     # Two digits, so that the value that a person reads is the one that was used.
-    return Cut(float(f"{np.exp(_GRID[best]):.2g}"), float(np.exp(min(depth[best] / 4, 1.2))))
+    return Cut(float(f"{np.exp(_GRID[best]):.2g}"), float(np.exp(min(depth[best] / 8, 1.2))))
 
 
 def _histogram(probs: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ to its own, so a few wrong answers from a noisy model add no states.
 
 import numpy as np
 
+from lamfa_jax.extraction.cut import Cut
 from lamfa_jax.extraction.probes import Words
 from lamfa_jax.extraction.rule import Conflict, Prefix, Rule
 from lamfa_jax.teachers.teacher import Teacher
@@ -17,9 +18,10 @@ Test = tuple[Prefix, int]  # A suffix, and a step after it. The model passes if 
 class Learner:
     """Rows are prefixes: those of the states, and those of the edges that the model allows."""
 
-    def __init__(self, teacher: Teacher, cut: float, horizon: float) -> None:
+    def __init__(self, teacher: Teacher, cut: Cut, horizon: float) -> None:
         self._teacher = teacher
         self._cut = cut
+        self.met_undecided = False  # Whether any answer hung on a probability near the cut.
         self._horizon = min(horizon, teacher.max_len + 1)
         self._prefixes: list[Prefix] = []
         self._tests: list[Test] = []
@@ -79,7 +81,7 @@ class Learner:
         words = Words.of(prefixes, self._teacher.max_len)
         allows = np.zeros((len(prefixes), self._allows.shape[1]), bool)
         for rows, probs in self._teacher.read(words.symbols, words.lengths):
-            allows[rows] = probs[np.arange(len(rows)), words.lengths[rows], :-1] > self._cut
+            allows[rows] = probs[np.arange(len(rows)), words.lengths[rows], :-1] > self._cut.value
         self._prefixes += prefixes
         self._allows = np.concatenate([self._allows, allows])
         rows = np.arange(len(self._prefixes) - len(prefixes), len(self._prefixes))
@@ -114,7 +116,10 @@ class Learner:
         for rows, probs in self._teacher.read(whole.symbols % stop, lengths):
             steps = whole.symbols[rows, : probs.shape[1]]
             taken = np.take_along_axis(probs, steps[..., None], axis=2)[..., 0]
-            refused = (taken <= self._cut) & (np.arange(probs.shape[1]) <= lengths[rows, None])
+            inside = np.arange(probs.shape[1]) <= lengths[rows, None]
+            refused = (taken <= self._cut.value) & inside
+            decisive = inside & (np.cumsum(refused, axis=1) <= refused)
+            self.met_undecided |= bool((self._cut.undecided(taken) & decisive).any())
             at = refused.argmax(axis=1)
             in_time = at + (steps[np.arange(len(rows)), at] != stop) <= self._horizon
             answered = lengths[rows] == whole.lengths[rows] - 1

@@ -30,7 +30,9 @@ def fit_pdfa(study: Study, rule: Rule, tree: PrefixTree) -> PDFA:
 def make_pdfa(study: Study, rule: Rule, totals: np.ndarray) -> PDFA:
     """The automaton whose outputs are the means of soft counts, kept above 0."""
     teacher = study.teacher
-    probs = normalized(np.where(totals.any(axis=1)[:, None], totals, rule.allowed), SMALLEST_PROB)
+    probs = normalized(
+        np.where(totals.any(axis=1, keepdims=True), totals, rule.allowed), SMALLEST_PROB
+    )
     allowed = rule.allowed.copy()
     if teacher.endless:
         probs[:, -1], allowed[:, -1] = 0, False

@@ -1,6 +1,7 @@
 """Drives the learner with conflicts: from the sample first, then from probes."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 from lamfa_jax.extraction.candidates import Candidates
@@ -16,9 +17,8 @@ _MOST_NOISY_STATES = 96
 @dataclasses.dataclass(frozen=True)
 class Outcome:
     rule: Rule  # The last hypothesis, minimal.
-    exact: bool  # No sample and no probe conflicts with it, and the model was never undecided.
-    out_of_states: bool
-    out_of_budget: bool
+    exact: bool  # No sample and no probe conflicts with it.
+    out_of_states: bool = False
 
 
 def learn_from_sample(study: Study, candidates: Candidates) -> Rule:
@@ -29,7 +29,7 @@ def learn_from_sample(study: Study, candidates: Candidates) -> Rule:
     """
     teacher = study.teacher
     budget = teacher.tokens_read + _BUDGET_IN_PROBES * study.examiner.budget
-    learner = Learner(teacher, study.cut.value, study.horizon)
+    learner = Learner(teacher, study.cut, study.horizon)
     while True:
         conflict = candidates.add(learner.rule).mismatch.conflict
         knee = candidates.knee()
@@ -46,35 +46,35 @@ def learn_exactly(study: Study, candidates: Candidates) -> Outcome | None:
     """Learns the model's language down to its rarest state, if the model is clear about it.
 
     Gives None on meeting a probability near the cut: from there on, which strings
-    the model allows is an accident of its noise.
+    the model allows is an accident of its noise. It does so too when its budget is spent.
     """
-    teacher, votes = study.teacher, study.votes
-    if study.cut.undecided(votes.tree.probs).any():
+    teacher = study.teacher
+    if study.cut.undecided(study.votes.tree.probs).any():
         return None
-    learner = Learner(teacher, study.cut.value, horizon=float("inf"))
+    learner = Learner(teacher, study.cut, horizon=math.inf)
     budget = _BUDGET_IN_PROBES * study.examiner.budget
-    last_probe = teacher.tokens_read + 4 * budget
+    last_probe = teacher.tokens_read + 3 * budget
     while True:
         rule, size = learner.rule.minimize(), len(learner.rule)
         study.progress("questioning", size, study.options.max_states)
         conflicts = next(filter(lambda found: found != [], _conflicts(study, rule)), [])
-        if conflicts is None:
+        if conflicts is None or study.limits.stop_reason == "time_limit":
             return None
         if not conflicts:
-            return Outcome(rule, study.limits.stop_reason != "time_limit", False, False)
+            return Outcome(rule, exact=True)
         for conflict in conflicts:
             while learner.contradicts(conflict):
                 candidates.add(learner.rule)
-                full = len(learner.rule) >= study.options.max_states
-                spent = budget < 0 or teacher.tokens_read > last_probe
+                if len(learner.rule) >= study.options.max_states:
+                    return Outcome(learner.rule.minimize(), exact=False, out_of_states=True)
                 before = teacher.tokens_read
-                if full or spent or study.limits.expired():
-                    return Outcome(learner.rule.minimize(), False, full, spent)
-                if not learner.refine(conflict):
+                if learner.met_undecided or budget < 0 or before > last_probe:
+                    return None
+                if study.limits.expired() or not learner.refine(conflict):
                     break
                 budget -= teacher.tokens_read - before
         if len(learner.rule) == size:
-            return Outcome(rule, False, False, False)
+            return Outcome(rule, exact=False)
 
 
 def _conflicts(study: Study, rule: Rule) -> Iterator[list[Conflict] | None]:

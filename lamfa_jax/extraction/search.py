@@ -88,7 +88,8 @@ class Search:
         traffic = self.objective.traffic(table)
         tried = [self.objective.fit(_joined(table.delta, traffic, *pair)) for pair in pairs]
         # A merge can strand other states, so compare the loss for each state saved.
-        rises = [(t.kl - table.kl) / max(1, np.count_nonzero(~t.totals.any(axis=1))) for t in tried]
+        saved = np.array([max(1, int((t.totals.sum(axis=1) == 0).sum())) for t in tried])
+        rises = (np.array([t.kl for t in tried]) - table.kl) / saved
         order = np.argsort(rises, kind="stable")
         for index in order[:_MERGE_TRIES]:
             self.offer(tried[index])

@@ -20,6 +20,7 @@ _FEWEST_FRESH = 1_000
 _VOTING_CELLS = 400_000  # Nodes times symbols on which rules are compared.
 _LONG_TAIL = 0.001
 _COMMON_LENGTH = 0.02
+_BLUR = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,18 +50,25 @@ class Study:
         return Votes(self.legal.thinned(self.rng, size), self.cut.value, self.teacher.endless)
 
     @functools.cached_property
+    def longest(self) -> float:
+        """The longest word that the model produces with any regularity."""
+        by_length = np.bincount(self.legal.depth, self.legal.ends)
+        if self.sample.truncated > _LONG_TAIL or not by_length.sum():
+            return math.inf
+        return int(np.searchsorted(np.cumsum(by_length) / by_length.sum(), 1 - _LONG_TAIL))
+
+    @functools.cached_property
     def horizon(self) -> float:
-        """The longest word that the model produces with any regularity.
+        """The length up to which the model is expected to allow every word of its rule.
 
         A model trained on short strings learns their length limit along with their
         rule. Its refusal of a longer word is therefore no evidence against a rule.
         """
-        by_length = np.bincount(self.legal.depth, self.legal.ends)
-        if self.sample.truncated > _LONG_TAIL or not by_length.sum():
+        if math.isinf(self.longest):
             return math.inf
-        shares = by_length / by_length.sum()
-        longest = int(np.searchsorted(np.cumsum(shares), 1 - _LONG_TAIL))
-        return longest if shares[longest] >= _COMMON_LENGTH else longest - 1
+        rare = self.legal.ends[self.legal.depth == self.longest].sum() < _COMMON_LENGTH
+        # A network blurs its limit, the more so the longer that is.
+        return max(self.longest - max(int(_BLUR * self.longest), int(rare)), 0)
 
 
 def begin_study(teacher: Teacher, options: Options, limits: Limits, progress: Progress) -> Study:

@@ -75,7 +75,8 @@ def _run(
         moved = _nearest(points, centers, active)
         return centers, moved, ((moved != labels) & (weights > 0)).any(), count + 1
 
-    start = (centers, _nearest(points, centers, active), jnp.array(True), jnp.array(0))
+    labels = _nearest(points, centers, active)
+    start: tuple[jax.Array, ...] = (centers, labels, jnp.array(True), jnp.array(0))
     centers, labels, _, _ = jax.lax.while_loop(lambda c: c[2] & (c[3] < max_steps), step, start)
     return labels, centers, (weights * ((points - centers[labels]) ** 2).sum(axis=1)).sum()
 
