@@ -64,6 +64,7 @@ class Checker:
         delta = np.where(dfa.live[dfa.delta], dfa.delta, -1)
         self._delta = np.pad(delta, ((0, 1), (0, 0)), constant_values=-1).tolist()
         self._accepting = [*dfa.accepting.tolist(), False]
+        self._accepts_any = bool(dfa.live[0])
         self._weighted_delta, self._costs = _weights(dfa, pdfa)
         self._expected = functools.lru_cache(maxsize=1024)(self._find_expected)
 
@@ -99,7 +100,7 @@ class Checker:
 
     def finish(self, walk: Walk) -> None:
         """Ends the sequence. If unfinished ones may pass, ending is not a step."""
-        if self._unfinished:
+        if self._unfinished and (walk.length or self._accepts_any):
             return
         cost, accepted = self._costs[walk.weighted_state][-1], self._accepting[walk.state]
         if not accepted or cost > self._limit:
