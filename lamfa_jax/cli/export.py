@@ -98,6 +98,7 @@ def _regex_line(dfa: DFA) -> str:
 
 
 def _protect_source(source: Path, out: Path) -> None:
-    files = [source / name for name in storage.FILES] if source.is_dir() else [source]
-    if out.resolve() in [file.resolve() for file in files]:
-        raise ValueError(f"--out would overwrite {out}, which is part of the input")
+    if out.resolve() == source.resolve() and not source.is_dir():
+        raise ValueError(f"--out would overwrite {out}, which is the input")
+    if out.is_file() and out.name in storage.earlier_files(out.parent):
+        raise ValueError(f"--out would overwrite {out}, which is part of a saved result")

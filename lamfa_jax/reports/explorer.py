@@ -113,7 +113,7 @@ def _regex(dfa: DFA) -> str | None:
 def _size(point: FrontierPoint) -> str:
     states, rule = point.num_states, point.dfa.num_states
     fewer = f" ({rule} without probabilities)" if rule != states else ""
-    return f"{states} state{'s' * (states != 1)}{fewer}, KL {point.kl:.3g}"
+    return f"{states} state{'s' * int(states != 1)}{fewer}, KL {point.kl:.3g}"
 
 
 def _comparison(dfa: DFA, own: DFA) -> str:

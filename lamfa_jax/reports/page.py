@@ -87,7 +87,7 @@ def _answer(result: Result) -> str:
         f"state{'s' * (states != 1)}": f"{states:,}",
         f"symbol{'s' * (symbols != 1)}": f"{symbols:,}",
         "of the model's samples accepted": percent(result.fit.coverage),
-        "KL, nats per string": f"{result.fit.kl:.3g}",
+        "nats per string of KL, on fresh samples": f"{result.fit.kl:.3g}",
     }
     items = "".join(f"<li><b>{escape(value)}</b> {name}</li>" for name, value in figures.items())
     return f"""<header>
@@ -117,7 +117,10 @@ def _frontier(explorer: Explorer) -> str:
 <div class="scripted"><label for="slider" id="size"></label>
 <input type="range" id="slider" min="0" max="{stops - 1}" autocomplete="off">
 <p id="stop" aria-live="polite"></p></div>"""
-    hint = _hint(f"The best automaton at each size; the ring marks the result.{some}")
+    hint = _hint(
+        "The best automaton at each size, on the samples it was fitted to. "
+        f"The ring marks the result.{some}"
+    )
     return _section("frontier", "Frontier", content + hint)
 
 

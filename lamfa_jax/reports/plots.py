@@ -48,7 +48,7 @@ def agreement_plot(agreement: Sequence[Agreement]) -> str:
     rows = agreement[:: len(agreement) // MAX_DOTS + 1]
     places = [(x(row.length), y(100 * row.share)) for row in rows]
     body = [
-        charts.y_axis(x, y, "walks on which the model agrees", unit="%"),
+        charts.y_axis(x, y, "Walks on which the model agrees", unit="%"),
         charts.x_axis(x, base, "symbols read"),
         charts.line(places),
     ]
@@ -65,7 +65,9 @@ def hidden_plot(hidden: Sequence[HiddenState]) -> str:
     height, margin, hidden = 300, 22, hidden[:MAX_DOTS]
     xs, ys = [point.x for point in hidden], [point.y for point in hidden]
     # One scale for both axes, so that distances on the page are those of the projection.
-    span = max((max(xs) - min(xs)) / (_WIDTH - 2 * margin), (max(ys) - min(ys)) / (height - 44))
+    span = max(
+        (max(xs) - min(xs)) / (_WIDTH - 2 * margin), (max(ys) - min(ys)) / (height - 2 * margin)
+    )
     middle = (max(xs) + min(xs)) / 2, (max(ys) + min(ys)) / 2
     groups = collections.defaultdict(list)
     for point in hidden:
@@ -81,16 +83,21 @@ def hidden_plot(hidden: Sequence[HiddenState]) -> str:
 
 
 def _state_numbers(groups: dict[int, list[charts.Point]]) -> list[str]:
-    """Numbers the largest groups at their most central dots, where that covers no other number."""
+    """Numbers the largest groups at their most central dots. Close ones share a label."""
     style = f'fill="{charts.INK}" font-weight="700" pointer-events="none" {charts.HALO}'
-    placed: dict[int, complex] = {}
+    labels: dict[complex, list[int]] = {}
     for state in sorted(groups, key=lambda state: -len(groups[state]))[:MAX_NUMBERED_STATES]:
         places = [complex(*place) for place in groups[state]]
         mean = sum(places) / len(places)
-        central = min((abs(place - mean), index) for index, place in enumerate(places))[1]
-        if all(abs(places[central] - other) > 16 for other in placed.values()):
-            placed[state] = places[central]
-    return [charts.text(str(q), at.real, at.imag - 7, style=style) for q, at in placed.items()]
+        central = places[min((abs(place - mean), i) for i, place in enumerate(places))[1]]
+        near = (at for at in labels if abs(at - central) < 24)
+        labels.setdefault(next(near, central), []).append(state)
+    texts = []
+    for at, states in labels.items():
+        names = ",".join(map(str, sorted(states[:3]))) + "…" * (len(states) > 3)
+        across = min(max(at.real, 4 * len(names)), _WIDTH - 4 * len(names))
+        texts.append(charts.text(names, across, at.imag - 8, style=style))
+    return texts
 
 
 def _colour(state: int) -> str:

@@ -177,7 +177,7 @@ def _writing(
             raise ValueError(f"cannot save to {path}: it is not a folder")
         path.mkdir(parents=True, exist_ok=True)
         with atomic.opened(path):
-            earlier = _earlier_files(path, kind)
+            earlier = earlier_files(path, kind)
             for name in names:
                 if name not in earlier and os.path.lexists(path / name):
                     raise ValueError(
@@ -190,7 +190,7 @@ def _writing(
         raise OSError(error.errno, reason, str(path)) from error
 
 
-def _earlier_files(folder: Path, kind: FolderKind) -> set[str]:
+def earlier_files(folder: Path, kind: FolderKind = _RESULT_FOLDER) -> set[str]:
     """The files that the folder's index lists as its own. Only these may be replaced."""
     try:
         names = _read_document(folder / kind.index_name, kind.format).get("files")

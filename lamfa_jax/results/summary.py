@@ -127,5 +127,5 @@ def _tokens(result: Result) -> Iterator[Row]:
 
 
 def _cost(result: Result) -> Iterator[Row]:
-    calls = f"{result.model_calls:,} model call{'s' * (result.model_calls != 1)}"
+    calls = f"{result.model_calls:,} model call{'s' * int(result.model_calls != 1)}"
     yield "time", f"{result.seconds:.1f} s and {calls}, by method {result.settings.method}"
