@@ -217,6 +217,9 @@ def _counting_pruned(result: Result, study: Study, answer: Answer, all_symbols: 
     note = f"{kept}, which leaves out {lost} of the model's samples; they count as not accepted"
     coverage = covering.covered(study, tree, rule_of(answer.pdfa))
     fit = dataclasses.replace(result.fit, coverage=coverage)
+    if isinstance(model, TextModel) and model.framing.eos_ids and result.settings.eos_ids:
+        settings = dataclasses.replace(result.settings, **dataclasses.asdict(model.framing))
+        result = dataclasses.replace(result, settings=settings)
     return dataclasses.replace(result, fit=fit, notes=(*result.notes, note))
 
 

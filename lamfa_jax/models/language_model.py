@@ -1,6 +1,8 @@
 """An `apply_fn` that also says what its tokens mean and how to step it."""
 
 import dataclasses
+import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +25,8 @@ class LanguageModel:
       init_cache: `(params, batch) -> cache`, before any token is read.
       step: `(params, cache, tokens [B]) -> (output, cache)`, where the output is that of
         `apply` without the T axis. With both given, sampling reads each token once.
+      flops_per_token: The arithmetic that a token costs, about twice the number of weights. A
+        dearer model is asked fewer questions. By default it is estimated from the model.
     """
 
     apply: Callable[[Params, Any], Output]
@@ -34,10 +38,14 @@ class LanguageModel:
     jittable: bool = True
     init_cache: Callable[[Params, int], Cache] | None = None
     step: Callable[[Params, Cache, Any], tuple[Output, Cache]] | None = None
+    flops_per_token: float | None = None
 
     def __post_init__(self) -> None:
         if (self.init_cache is None) != (self.step is None):
             raise ValueError("init_cache and step go together: give both or neither")
+        flops = self.flops_per_token
+        if flops is not None and not (isinstance(flops, numbers.Real) and 0 <= flops < math.inf):
+            raise ValueError(f"flops_per_token must be a number of at least 0, not {flops!r}")
         object.__setattr__(self, "symbols", tuple(self.symbols))
 
     def __call__(self, params: Params, tokens: Any) -> Output:

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from lamfa_jax.models.language_model import LanguageModel
+from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.outputs import ModelError, split_output
 from lamfa_jax.teachers.teacher import Teacher
 from lamfa_jax.teachers.tracing import Traced, trace
-from lamfa_jax.teachers.vocabulary import Framing, Vocabulary, resolve_vocabulary
+from lamfa_jax.teachers.vocabulary import Framing, resolve_vocabulary
 
 DEFAULT_MAX_LEN = 88
 _TRIAL_LENGTH = 8
@@ -50,7 +51,8 @@ def make_teacher(
     traced = trace(apply_fn, params) if model is None or model.jittable else None
     run = functools.partial(_run, params, apply_fn, traced)
     lead = framing.lead
-    wanted = DEFAULT_MAX_LEN if max_len is None else max_len
+    usual = model.max_len if isinstance(model, TextModel) else DEFAULT_MAX_LEN
+    wanted = usual if max_len is None else max_len
     if model and model.context is not None:
         context = model.context
         trial = _first_trial(run, lead, min(wanted, _TRIAL_LENGTH, max(context - len(lead), 0)))
@@ -77,7 +79,7 @@ def make_teacher(
         framing=framing,
         vocabulary=vocabulary,
         max_len=min(wanted, room),
-        flops_per_token=_cost(params, traced, trial, vocabulary),
+        flops_per_token=_cost(params, model, traced, trial) + 30 * vocabulary.size,
     )
     leaves = jax.tree.leaves(params)
     rough = trial.low_precision or any("float16" in str(getattr(x, "dtype", "")) for x in leaves)
@@ -151,14 +153,16 @@ def _reject_probabilities(logits: np.ndarray) -> None:
         )
 
 
-def _cost(params: Any, traced: Traced | None, trial: _Trial, vocabulary: Vocabulary) -> float:
+def _cost(params: Any, model: LanguageModel | None, traced: Traced | None, trial: _Trial) -> float:
     """Work per token. It sizes the budgets for questions, which a clock would make vary."""
-    if traced:
+    if model and model.flops_per_token is not None:
+        flops = model.flops_per_token
+    elif traced:
         flops = traced.flops_per_token
     else:
         weights = sum(int(np.prod(getattr(leaf, "shape", ()))) for leaf in jax.tree.leaves(params))
         flops = max(2 * weights, 8 * trial.width**2)
-    return _CHEAPEST_FLOPS + flops + 30 * vocabulary.size
+    return _CHEAPEST_FLOPS + flops
 
 
 def _check_behaviour(teacher: Teacher, tolerance: float) -> None:

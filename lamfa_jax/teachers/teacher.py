@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lamfa_jax.models.language_model import Cache, LanguageModel
+from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.outputs import Array, ModelError, next_step_probs, split_output
 from lamfa_jax.teachers.tracing import Traced
 from lamfa_jax.teachers.vocabulary import Framing, Vocabulary
@@ -49,6 +50,8 @@ class Teacher:
         """The rows in each batch, for `count` words of `length` symbols."""
         tokens = self._padded_length(length) + len(self.framing.lead)
         room = min(_BATCH_LOGITS / self.vocabulary.size, _BATCH_FLOPS / self.flops_per_token)
+        if isinstance(self.apply_fn, TextModel):  # Of each row, only the end is new to it.
+            room = min(_BATCH_LOGITS / self.vocabulary.size, 8 * tokens * room)
         wanted = LARGE_BATCH if count > LARGE_BATCH // 3 or not self.traced else SMALL_BATCH
         return min(wanted, 2 ** int(np.log2(max(room / tokens, 1))))
 

@@ -1,0 +1,331 @@
+"""Hugging Face models, built here, against sums over token sequences and plain sampling."""
+
+import json
+import random
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lamfa_jax import DFA, extract_dfa, load_result
+from lamfa_jax.cli.extract import read_prompt, unescaped
+from lamfa_jax.cli.main import main
+from lamfa_jax.teachers import byte_model
+from lamfa_jax.teachers.huggingface import from_hf
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+tokenizers = pytest.importorskip("tokenizers")
+
+from lamfa_jax.teachers import token_reader  # noqa: E402
+
+END = "<end>"
+# In GPT-2's spelling, Ġ is a space, Ċ a line break, and Ã© the two bytes of é.
+BYTE_TOKENS = [END, "a", "b", "Ġ", "Ċ", "Ã", "©", "ab", "Ġa", "Ã©", "bĊ", "bĊa", "aÃ", "ĊĊ"]
+BYTE_MERGES = [("Ġ", "a"), ("a", "b"), ("Ã", "©")]
+PIECES = [END, "a", "b", "▁", "▁a", "ab", "<0x0A>", "<0xC3>", "<0xA9>", "<0x61>"]
+FORMAT = "[12][0-3]:[0-2][05]"
+
+
+def wrapped(backend):
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END)
+
+
+def numbered(tokens):
+    return {token: index for index, token in enumerate(tokens)}
+
+
+def byte_tokenizer(tokens=BYTE_TOKENS, merges=BYTE_MERGES):
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE(numbered(tokens), merges))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    return wrapped(backend)
+
+
+def piece_tokenizer():
+    model = tokenizers.models.BPE(numbered(PIECES), [("▁", "a")], byte_fallback=True)
+    backend, d = tokenizers.Tokenizer(model), tokenizers.decoders
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    backend.decoder = d.Sequence([d.Replace("▁", " "), d.ByteFallback(), d.Fuse(), d.Strip(" ", 1)])
+    return wrapped(backend)
+
+
+def tiny(size, kind="gpt2", **more):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    ids = {"vocab_size": size, "bos_token_id": 0, "eos_token_id": 0}
+    config = transformers.AutoConfig.for_model(
+        kind, **{"initializer_range": 0.2} | shape | ids | more
+    )
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+def next_probs(model, tokens):
+    with torch.no_grad():
+        return model(torch.tensor([tokens])).logits[0, -1].float().softmax(-1).numpy()
+
+
+def word_prob(params, model, word):
+    ids = [model.symbols.index(character) for character in word]
+    logits = model(params, np.array([[model.bos_id, *ids]]))[0]
+    return np.exp(logits[np.arange(len(ids) + 1), [*ids, model.eos_id]].sum())
+
+
+def summed(model, tokenizer, tokens, prompt, word, stop, room):
+    """The probability of all token sequences that write `word` and then end it."""
+    total = 0.0
+    before = tokenizer.decode(tokens, skip_special_tokens=True)
+    for token, prob in enumerate(next_probs(model, tokens)):
+        text = tokenizer.decode([*tokens, token], skip_special_tokens=True)
+        if token == 0:
+            total += prob * (text == prompt + word)
+        elif stop and text.startswith(prompt + word + stop):
+            total += prob * (text.find(stop, len(prompt)) == len(prompt + word))
+        elif not text.startswith(prompt) and len(before) < len(prompt):
+            continue
+        elif room and (prompt + word + stop).startswith(text.rstrip("�")):
+            total += prob * summed(model, tokenizer, [*tokens, token], prompt, word, stop, room - 1)
+    return total
+
+
+@pytest.fixture
+def unpruned(monkeypatch):
+    monkeypatch.setattr(byte_model, "RAREST_SPELLING", 1e-4)
+    monkeypatch.setattr("lamfa_jax.teachers.pilot._PILOT_WORDS", 20)
+    monkeypatch.setattr("lamfa_jax.teachers.pilot._LONGEST_PILOT", 4)
+
+
+@pytest.mark.parametrize(
+    ("make_tokenizer", "prompt", "stop", "words"),
+    [
+        (byte_tokenizer, "ab\n", "\n", ["", "ab", "b a", "aé"]),
+        (byte_tokenizer, "b ", "\n", ["", "a", "ab"]),  # " " begins " a".
+        (byte_tokenizer, "ba", "\n", ["b", "é"]),  # "a" begins "ab", and a token with half an é.
+        (byte_tokenizer, "a\n", "\n\n", ["b", "b\na", "\na"]),
+        (byte_tokenizer, "a\n", "aba", ["", "a", "b"]),
+        (byte_tokenizer, "", "", ["", "a\n"]),
+        (piece_tokenizer, "b\n", "\n", ["a", " a", "ab"]),
+        (piece_tokenizer, "", "\n", ["a", " a", "b"]),
+    ],
+)
+def test_a_word_sums_over_its_tokenisations(unpruned, make_tokenizer, prompt, stop, words):
+    tokenizer = make_tokenizer()
+    model = tiny(len(tokenizer))
+    adapted = from_hf(model, tokenizer, prompt=prompt, stop=stop)
+    lead, given = tokenizer.encode(prompt) or [0], 1.0
+    if prompt and not prompt.endswith("\n"):
+        last = tokenizer.convert_ids_to_tokens(lead.pop())
+        given = next_probs(model, lead) @ [token.startswith(last) for token in BYTE_TOKENS]
+    for word in words:
+        room = len((word + stop).encode()) + 1
+        expected = summed(model, tokenizer, lead, prompt, word, stop, room) / given
+        assert expected > 0
+        assert word_prob(*adapted, word) == pytest.approx(expected, rel=2e-3), word
+
+
+def test_single_bytes_make_a_character(unpruned):
+    tokenizer = piece_tokenizer()
+    model = tiny(len(tokenizer))
+    lead, ids = tokenizer.encode("b\n"), tokenizer.convert_tokens_to_ids(["<0xC3>", "<0xA9>"])
+    steps = [next_probs(model, lead + ids[:n]) for n in range(3)]
+    expected = steps[0][ids[0]] * steps[1][ids[1]] * steps[2][[0, PIECES.index("<0x0A>")]].sum()
+    adapted = from_hf(model, tokenizer, prompt="b\n")
+    assert word_prob(*adapted, "é") == pytest.approx(expected, rel=1e-3)
+
+
+LLAMA = {"intermediate_size": 16, "num_key_value_heads": 1}
+
+
+@pytest.mark.parametrize(
+    ("kind", "more", "dtype", "as_tree"),
+    [
+        ("gpt2", {}, "float32", True),
+        ("gpt2", {}, "bfloat16", True),
+        ("llama", LLAMA, "float32", True),
+        ("mistral", LLAMA | {"sliding_window": 8}, "float32", True),
+        ("bloom", {}, "float32", False),  # Its positions come from a mask of two axes.
+    ],
+)
+def test_mixed_lengths_in_a_batch_match_one_at_a_time(monkeypatch, kind, more, dtype, as_tree):
+    monkeypatch.setattr(token_reader, "MAX_CACHE_BYTES", 4_000)
+    model, rng = tiny(9, kind, **more).to(getattr(torch, dtype)), random.Random(0)
+    reader = token_reader.TokenReader(model, (3, 1, 4))
+    assert reader.reads_trees == as_tree
+    for _ in range(2):
+        rows = {tuple(rng.choices(range(3), k=rng.randint(1, 8))) for _ in range(15)}
+        found = {t: p for batch in reader.read(list(rows)) for t, p in zip(*batch, strict=True)}
+        assert found.keys() == rows
+        for row in rows:
+            expected = next_probs(model, [3, 1, 4, *row])
+            np.testing.assert_allclose(found[row], expected, atol=1e-5 if "32" in dtype else 0.03)
+
+
+def test_the_prompt_and_each_token_are_read_once():
+    model, read = tiny(9), []
+    reader = token_reader.TokenReader(model, (5,) * 40)
+    model.transformer.wte.register_forward_hook(lambda _, args, out: read.append(args[0].numel()))
+    for level in ([(1,), (2,)], [(1, 1), (1, 2), (2, 1)], [(1, 2, 7)]):
+        list(reader.read(level))
+    assert read == [2, 3, 1]
+
+
+def test_forgetting_changes_no_answer(unpruned, monkeypatch):
+    adapted = from_hf(tiny(len(BYTE_TOKENS)), byte_tokenizer(), prompt="a\n")
+    before = word_prob(*adapted, "ab a")
+    monkeypatch.setattr(byte_model, "MAX_BYTES", 0)
+    assert word_prob(*adapted, "ab a") == pytest.approx(before, rel=1e-4)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A GPT-2 that writes lines of FORMAT, in tokens that overlap, and one line in 30 of junk."""
+    merges = [("1", "0"), ("1", "2"), ("2", "1"), ("0", "5"), ("2", "0"), ("5", "Ċ"), (":", "1")]
+    singles = [*"0123456789:ĊĠ", *"abcdefghijklmnopqrstuvwxyz"]
+    tokenizer = byte_tokenizer([END, *singles, *map("".join, merges)], merges)
+    vocabulary, rng = tokenizer.get_vocab(), random.Random(0)
+
+    def row():
+        text = ""
+        while len(text) < 26:
+            parts = [singles] * 3 if rng.random() < 1 / 30 else ["12", "0123", ":", "012", "05"]
+            text += "".join(map(rng.choice, parts)) + "Ċ"
+        tokens = []
+        while len(tokens) < 13:
+            size = 2 if text[:2] in vocabulary and rng.random() < 0.7 else 1
+            tokens.append(vocabulary[text[:size]])
+            text = text[size:]
+        return tokens
+
+    quiet = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
+    model = tiny(len(tokenizer), n_positions=13, initializer_range=0.1, **quiet)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=300)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # More only get in each other's way at this size.
+    for _ in range(300):
+        batch = torch.tensor([row() for _ in range(32)])
+        optimizer.zero_grad()
+        model(batch, labels=batch).loss.backward()
+        optimizer.step()
+        schedule.step()
+    torch.set_num_threads(threads)
+    path = tmp_path_factory.mktemp("model")
+    model.save_pretrained(path)
+    tokenizer.save_pretrained(path)
+    return path
+
+
+def test_the_command_finds_the_format_and_reports_its_true_coverage(folder, tmp_path, capsys):
+    flags = [f"--hf_model={folder}", r"--prompt=13:00\n", f"--out_dir={tmp_path}"]
+    assert main(["extract", *flags, "--num_samples=2000"]) == 0
+    result = load_result(tmp_path)
+    assert result.dfa.difference(DFA.from_regex(FORMAT)) is None
+    printed = capsys.readouterr().out
+    assert result.regex in printed and "leaves out" in printed
+    assert json.loads((tmp_path / "result.json").read_text("utf-8"))["hf"]["prompt"] == "13:00\n"
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    prompt = torch.tensor([tokenizer.encode("13:00\n")] * 2_000)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    rows = model.generate(prompt, do_sample=True, top_k=0, max_new_tokens=6, pad_token_id=0)
+    lines = [text.split("\n")[1] for text in tokenizer.batch_decode(rows)]
+    covered = np.mean([bool(re.fullmatch(result.regex, line)) for line in lines])
+    assert 0.9 < covered < 0.99
+    assert result.fit.coverage == pytest.approx(covered, abs=0.02)
+
+
+def test_a_loaded_model_is_left_in_training_mode(folder):
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, resid_pdrop=0.5).train()
+    adapted = from_hf(model, prompt="13:00\n2", stop=":")
+    assert extract_dfa(*adapted, num_samples=500).regex == "[0-3]"
+    assert all(part.training for part in model.modules())
+
+
+def test_code_in_a_repository_is_never_run(folder, tmp_path):
+    copy, proof = Path(shutil.copytree(folder, tmp_path / "model")), tmp_path / "ran"
+    (copy / "own.py").write_text(f"open({str(proof)!r}, 'w')")
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (copy / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    with pytest.raises(ValueError, match="code from its repository, which is never run"):
+        from_hf(copy, prompt="1")
+    assert not proof.exists()
+
+
+def test_pickled_weights_are_never_loaded(folder, tmp_path):
+    copy = Path(shutil.copytree(folder, tmp_path / "model"))
+    weights = transformers.AutoModelForCausalLM.from_pretrained(folder).state_dict()
+    torch.save(weights, copy / "pytorch_model.bin")
+    (copy / "model.safetensors").unlink()
+    with pytest.raises(ValueError, match="never loaded"):
+        from_hf(copy, prompt="1")
+    index = {"metadata": {}, "weight_map": dict.fromkeys(weights, "pytorch_model.bin")}
+    (copy / "model.safetensors.index.json").write_text(json.dumps(index))
+    with pytest.raises(ValueError, match="never loaded"):
+        from_hf(copy, prompt="1")
+    config = json.loads((copy / "config.json").read_text())
+    config["transformers_weights"] = "adapter_model.bin"
+    (copy / "config.json").write_text(json.dumps(config))
+    (copy / "pytorch_model.bin").rename(copy / "adapter_model.bin")
+    with pytest.raises(ValueError, match="never loaded"):
+        from_hf(copy, prompt="1")
+
+
+def test_bad_models_and_arguments(folder):
+    model, tokenizer = tiny(len(BYTE_TOKENS)), byte_tokenizer()
+    for arguments, message in [
+        ((model,), "tokenizer too"),
+        ((torch.nn.Linear(1, 1), tokenizer), "not a Linear"),
+        ((model.transformer, tokenizer), "no causal language model"),
+        ((tiny(2), tokenizer), "the model has 2 ids"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            from_hf(*arguments, prompt="b")
+    with pytest.raises(ValueError, match="prompt must be a string"):
+        from_hf(model, tokenizer, prompt=[1, 2])
+    model.lm_head.weight.data[0, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        from_hf(model, tokenizer, prompt="b")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--prompt=1", "--hf_model="], "name a model"),
+        ([], "give --prompt"),
+        (["--prompt=" + "3" * 13], "context holds 13"),
+        (["--prompt=\udcff"], "not valid Unicode"),
+        (["--prompt=1", "--stop=" + "x" * 33], "the most is 32"),
+        (["--prompt=1", "--paper_k=3"], "need --method"),
+        (["--prompt=1", "--max_len=0"], "max_len"),
+        (["--prompt_file=absent.txt"], "No such file"),
+        (["--prompt=1", "--hf_model=."], "cannot load '.'"),
+    ],
+)
+def test_bad_flags(folder, tmp_path, monkeypatch, capsys, flags, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(["extract", f"--hf_model={folder}", *flags]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["é\\n\n\n字 \n", "é\\n\r\n\r\n字 "])
+def test_a_prompt_file_is_read_as_lines(tmp_path, encoding, text):
+    (tmp_path / "prompt").write_bytes(text.encode(encoding))
+    assert read_prompt(str(tmp_path / "prompt")) == "é\\n\n\n字 \n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "is empty"), (b"a\n\xe9\n", "line 2: .*as UTF-8$"), (b"a\n" * 50_001, "limit")],
+    ids=["empty", "latin-1", "long"],
+)
+def test_a_bad_prompt_file(tmp_path, content, message):
+    (tmp_path / "prompt").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read_prompt(str(tmp_path / "prompt"))
+
+
+def test_escapes():
+    assert unescaped(r"a\nb\\n\t\d é") == "a\nb\\n\t\\d é"
