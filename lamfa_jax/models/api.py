@@ -18,7 +18,7 @@ from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.loss import cross_entropy
 from lamfa_jax.models.networks import Architecture, count_params, language_model
 from lamfa_jax.models.recipe import RECIPE_VERSION, Plan, make_plan
-from lamfa_jax.models.training import State, Trainer
+from lamfa_jax.models.training import Trainer
 from lamfa_jax.progress import Progress, silent
 
 __all__ = ["ModelConfig", "TrainConfig", "Trained", "cross_entropy", "fit", "load", "train_model"]
@@ -84,7 +84,9 @@ def fit(
     if checkpoint_dir is None:
         return _train(dataset, architecture, plan, None, progress)
     label = f"{dataset.name}-{model.name}-seed{plan.seed}"
-    folder = checkpoints.run_folder(checkpoint_dir, label, _settings(dataset, architecture, plan))
+    folder = checkpoints.run_folder(
+        checkpoint_dir, label, run_settings(dataset, architecture, plan)
+    )
     # A finished model never changes, so reading it needs neither the lock nor write access.
     if not os.path.exists(folder / checkpoints.FINISHED):
         with checkpoints.exclusive(folder, lambda: progress("waiting for another run", 0, 1)):
@@ -111,7 +113,7 @@ def load(folder: str | os.PathLike[str]) -> Trained:
         )
 
 
-def _settings(dataset: Dataset, architecture: Architecture, plan: Plan) -> dict[str, Any]:
+def run_settings(dataset: Dataset, architecture: Architecture, plan: Plan) -> dict[str, Any]:
     """Everything that decides the trained parameters."""
     words = json.dumps([dataset.train, dataset.validation])
     return {
@@ -135,13 +137,13 @@ def _train(
     state = trainer.start()
     latest = checkpoints.latest_step(folder) if folder else None
     if latest:
-        state, earlier_seconds = _resume(latest, state)
+        state, earlier_seconds = resume(latest, state)
         began -= earlier_seconds
     while not state.finished:
         state = trainer.advance(state)
         if folder and not state.finished and time.monotonic() - saved >= SAVE_INTERVAL:
             done = state.attempt * plan.steps + state.step
-            checkpoints.save(folder, done, _suspend(state, time.monotonic() - began))
+            checkpoints.save(folder, done, suspend(state, time.monotonic() - began))
             saved = time.monotonic()
         stage = f"training, attempt {state.attempt + 1}" if state.attempt else "training"
         progress(stage, state.step, plan.steps)
@@ -159,20 +161,21 @@ def _train(
     )
     if folder:
         record = {
-            "settings": _settings(dataset, architecture, plan),
+            "settings": run_settings(dataset, architecture, plan),
             "figures": {name: getattr(trained, name) for name in _FIGURES},
         }
         checkpoints.save(folder, None, Snapshot(record, trained.params))
     return trained
 
 
-def _suspend(state: State, seconds: float) -> Snapshot:
+def suspend(state: Any, seconds: float) -> Snapshot:
+    """The snapshot of an unfinished run, whose state is any tree of arrays and numbers."""
     leaves = jax.tree.leaves(state)
     return Snapshot({"seconds": seconds}, {str(index): leaf for index, leaf in enumerate(leaves)})
 
 
-def _resume(path: pathlib.Path, template: State) -> tuple[State, float]:
-    """The inverse of `_suspend`."""
+def resume(path: pathlib.Path, template: Any) -> tuple[Any, float]:
+    """The inverse of `suspend`."""
     snapshot = checkpoints.load(path)
     with checkpoints.reading(path):
         blanks, structure = jax.tree.flatten(template)

@@ -82,10 +82,16 @@ class Trainer:
     def advance(self, state: State) -> State:
         """Takes one round of steps, then keeps, restarts or finishes as the losses say."""
         plan = self.plan
-        count = min(ROUND_STEPS, plan.steps - state.step)
+        state = self.take_steps(state, min(ROUND_STEPS, plan.steps - state.step))
+        if state.step % self._check_interval == 0 or state.step == plan.steps:
+            state = self._keep_if_good(state)
+        return self._end_attempt(state) if state.step == plan.steps else state
+
+    def take_steps(self, state: State, count: int) -> State:
+        """The state after the first `count` steps of its round, with no check of validation."""
         params, optimizer_state, loss = _take_steps(
             self.model,
-            dataclasses.replace(plan, seed=0),  # Every seed then shares one compilation.
+            dataclasses.replace(self.plan, seed=0),  # Every seed then shares one compilation.
             (state.params, state.optimizer_state),
             self._corpus,
             self._draw_rows(state),
@@ -96,9 +102,7 @@ class Trainer:
             params=params, optimizer_state=optimizer_state, step=state.step + count
         )
         self._check_finite(float(loss), state)
-        if state.step % self._check_interval == 0 or state.step == plan.steps:
-            state = self._keep_if_good(state)
-        return self._end_attempt(state) if state.step == plan.steps else state
+        return state
 
     def train_loss(self, params: Params) -> float:
         """On all the training words, in nats per string."""
