@@ -14,7 +14,8 @@ import pytest
 from lamfa_jax import DFA, PDFA
 from lamfa_jax.cli import check, flag_groups
 from lamfa_jax.cli.main import main
-from lamfa_jax.results.checker import Checker, calibrate
+from lamfa_jax.results.calibration import threshold_for
+from lamfa_jax.results.checker import Checker
 from tests.example_results import parity_result
 
 ROOT = Path(__file__).parent.parent
@@ -138,9 +139,9 @@ def test_a_threshold_flags_a_rare_step_but_not_a_long_sequence(lamfa):
 @pytest.mark.parametrize(
     ("odd", "rate", "code", "told"),
     [
-        ("open seek shut", 0.03, 1, "0.94 nats a step; with the rule, it flags 2 of 100"),
-        ("open seek shut", 0.01, 0, "4.83 nats a step; with the rule, it flags 0 of 100"),
-        ("open", 0.01, 0, "the rule alone flags 2 of 100"),
+        ("open seek shut", 0.03, 1, "also flagged above 0.94 nats; this flags 2 of 100"),
+        ("open seek shut", 0.01, 0, "also flagged above 4.83 nats; this flags 0 of 100"),
+        ("fly", 0.01, 0, "because of unknown symbols; flags 2 of 100"),
     ],
 )
 def test_a_false_alarm_rate_sets_the_threshold(lamfa, odd, rate, code, told):
@@ -149,10 +150,20 @@ def test_a_false_alarm_rate_sets_the_threshold(lamfa, odd, rate, code, told):
     assert found == code and told in err
 
 
+def test_a_rule_that_flags_too_many_lets_its_likeliest_forbidden_steps_pass(lamfa):
+    pdfa = PDFA(("a", "b", "c"), [[0, 0, 0]], [[0.489, 0.01, 0.001, 0.5]], [[1, 0, 0, 1]])
+    parity_result(pdfa=pdfa, dfa=pdfa.to_dfa()).save("run")
+    Path("held").write_text("aa\n" * 95 + "ab\n" * 5)
+    assert lamfa("ab\nac\n")[1].count("forbidden step") == 2
+    _, out, err = lamfa("ab\nac\n", "--false_alarm_rate=0.02", "--held_out=held")
+    assert out.startswith("line 2, position 2: forbidden step 'c'; expected 'a', 'b' or the end")
+    assert "forbidden steps pass up to 4.61 nats; this flags 0 of 100" in err
+
+
 def test_the_false_alarm_rate_holds_on_new_sequences():
     # A uniform score exceeds a threshold t with probability 1 - t.
     draws = np.random.default_rng(0).random((2000, 39)).tolist()
-    rates = [1 - calibrate(peaks, 0.05).max_surprisal for peaks in draws]
+    rates = [1 - threshold_for(peaks, 0.05) for peaks in draws]
     assert np.mean(rates) == pytest.approx(0.05, abs=0.003)
 
 

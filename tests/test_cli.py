@@ -251,7 +251,8 @@ def test_flags_reach_their_settings(tmp_path, monkeypatch):
 
 def test_every_setting_has_a_flag_in_the_help_and_the_manual(capsys):
     for group in GROUPS:
-        assert {field.name for field in dataclasses.fields(group.settings)} <= {*group.help, "seed"}
+        names = {field.name for field in dataclasses.fields(group.settings)}
+        assert names <= {*group.help, "seed", "sequences"}
     assert main(["run", "--help"]) == 0
     manual = (ROOT / "docs" / "command-line.md").read_text("utf-8")
     for text, pattern in (

@@ -105,7 +105,7 @@ def test_a_list_of_words_is_split_without_loss():
         (lambda: dataset_from_words([]), "no non-empty string"),
         (lambda: dataset_from_words("abc"), "list of words"),
         (lambda: dataset_from_words(["ab"], symbols=["a"]), "'b'"),
-        (lambda: dataset_from_words(["ab"], max_len=1), "max_len"),
+        (lambda: dataset_from_words(["ab"], max_len=0), "max_len"),
     ],
 )
 def test_bad_input_names_its_cause(make, message):

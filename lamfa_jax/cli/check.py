@@ -16,9 +16,10 @@ from lamfa_jax.data.checks import check_choice
 from lamfa_jax.data.reader import STANDARD_INPUT, open_reader
 from lamfa_jax.data.reading import Reading, Record
 from lamfa_jax.data.sequences import read_sequences
-from lamfa_jax.results.checker import Checker, Walk, calibrate
+from lamfa_jax.results.calibration import Calibration, calibrate
+from lamfa_jax.results.checker import Checker, Walk
 from lamfa_jax.results.sources import Loaded, load_automaton
-from lamfa_jax.results.summary import format_rows, percent
+from lamfa_jax.results.summary import Row, format_rows, percent
 
 EXIT_FLAGGED = 1
 
@@ -62,7 +63,8 @@ CHECKING = flag_groups.Group(
     {
         "allow_unfinished": "A sequence passes if it could still go on to be accepted.",
         "max_surprisal": "Also flag a step more surprising than this many nats.",
-        "false_alarm_rate": "Set that threshold so that this share of normal sequences is flagged.",
+        "false_alarm_rate": "Set a threshold on surprisal that flags at most this share of normal "
+        "sequences. If the rule alone flags more, its least surprising forbidden steps pass.",
         "held_out": "A file of normal sequences, not trained on, to set it by. By default those "
         "that the run held out.",
         "output": "text, or jsonl for a JSON object a line.",
@@ -88,13 +90,17 @@ def main(args: Sequence[str]) -> int:
     earlier, held_out = saved_data(paths[0]) or (None, None)
     if loaded.pdfa is None and (options.false_alarm_rate or options.max_surprisal is not None):
         raise ValueError(f"{paths[0]} gives no probabilities, so there is no surprisal to limit")
-    limit = math.inf if options.max_surprisal is None else options.max_surprisal
-    if options.false_alarm_rate is not None:
+    unfinished, limit = options.allow_unfinished, options.max_surprisal
+    if loaded.pdfa and options.false_alarm_rate:
         words = _held_out_words(options.held_out, held_out, loaded, reading, earlier)
-        limit = _calibrated(loaded, options, words)
-    checker = Checker(
-        loaded.dfa, loaded.pdfa, allow_unfinished=options.allow_unfinished, max_surprisal=limit
-    )
+        found = calibrate(
+            loaded.dfa, loaded.pdfa, words, options.false_alarm_rate, allow_unfinished=unfinished
+        )
+        _tell(*_threshold_row(found, len(words)))
+        checker = found.checker
+    else:
+        limit = math.inf if limit is None else limit
+        checker = Checker(loaded.dfa, loaded.pdfa, allow_unfinished=unfinished, max_surprisal=limit)
     with open_reader(paths[1], reading, alphabet=loaded.dfa.symbols, earlier=earlier) as reader:
         reasons = _report(_walks(checker, reader), options, checker.weighted)
     _tell("read", f"{reader.name}: {reader.describe()}")
@@ -120,16 +126,12 @@ def _held_out_words(
         return [record.word for record in reader]
 
 
-def _calibrated(loaded: Loaded, options: _Options, words: Iterable[Word]) -> float:
-    checker = Checker(loaded.dfa, loaded.pdfa, allow_unfinished=options.allow_unfinished)
-    peaks = (math.inf if walk.fault else walk.peak for walk in map(checker.check, words))
-    limit, flagged, total = calibrate(peaks, options.false_alarm_rate or 0)
-    share = f"{flagged:,} of {total:,} held-out sequences ({percent(flagged / total)})"
-    if math.isinf(limit):
-        _tell("warning", f"the rule alone flags {share}, which leaves no room for a threshold")
-    else:
-        _tell("threshold", f"{limit:.2f} nats a step; with the rule, it flags {share}")
-    return limit
+def _threshold_row(found: Calibration, total: int) -> Row:
+    share = f"{found.flagged:,} of {total:,} held-out sequences ({percent(found.flagged / total)})"
+    if math.isinf(found.threshold):
+        return "warning", f"no threshold meets the rate, because of unknown symbols; flags {share}"
+    effect = "forbidden steps pass up to" if found.relaxed else "steps are also flagged above"
+    return "threshold", f"{effect} {found.threshold:.2f} nats; this flags {share}"
 
 
 def _walks(checker: Checker, records: Iterable[Record]) -> Iterator[tuple[Walk, str | None]]:

@@ -40,7 +40,7 @@ def _expected(fault: Fault) -> str:
 def as_json(walk: Walk, group: str | None, weighted: bool) -> str:
     """One line of strict JSON in ASCII, with the same keys whether or not it is flagged."""
     fault = walk.fault
-    record = {"line": walk.line, "group": group, "flagged": fault is not None}
+    record: dict[str, object] = {"line": walk.line, "group": group, "flagged": fault is not None}
     record |= fault._asdict() if fault else _NO_FAULT | {"line": walk.line}
     record["step_surprisal"] = _nats(fault.step_surprisal if fault else None)
     record["surprisal"] = _nats(walk.surprisal if weighted else None)

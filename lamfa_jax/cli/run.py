@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lamfa_jax.cli import flag_groups, runtime
+from lamfa_jax.cli import data_report, flag_groups, runtime, saved_data
+from lamfa_jax.cli.arguments import HELP_FLAGS
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import GROUPS, Job, read_job
 from lamfa_jax.data.dataset import Dataset, make_dataset
@@ -17,13 +18,13 @@ if TYPE_CHECKING:
     from lamfa_jax.models.api import Trained
 
 FLAGS_FILE = "flags.json"
-_HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
-_USAGE = """Trains a model on a language, extracts its automaton and prints its regex.
+_USAGE = """Trains a model on a language or a file, extracts its automaton and prints its regex.
 
 usage: lamfa run [FLAGS]
        python -m experiments.main [FLAGS]
 
 example: lamfa run --dataset=div3 --model=lstm --out_dir=runs/div3
+         lamfa run --data=events.txt --out_dir=runs/events
 
 Flags are shown with their defaults. --flagfile=FILE reads more, one a line."""
 _TRAINING_FIGURES = (
@@ -39,14 +40,15 @@ _TRAINING_FIGURES = (
 
 def main(args: Sequence[str]) -> int:
     """Checks all that it can, runs the job, and prints the result even if it cannot be saved."""
-    if _HELP_FLAGS.intersection(args):
+    if HELP_FLAGS.intersection(args):
         print(_USAGE, flag_groups.describe(GROUPS), sep="\n")
         return 0
     job = read_job(args)
     if job.run.out_dir is not None:
-        storage.check_writable(job.run.out_dir, [FLAGS_FILE])
+        held_out = [saved_data.HELD_OUT_FILE] if job.data.sequences else []
+        storage.check_writable(job.run.out_dir, [FLAGS_FILE, *held_out])
     try:
-        dataset = make_dataset(job.data)
+        dataset = prepare_dataset(job)
         trained, result = _train_and_extract(job, dataset)
         _report(job, dataset, trained, result)
     except KeyboardInterrupt as interrupt:
@@ -54,6 +56,14 @@ def main(args: Sequence[str]) -> int:
             interrupt.add_note("The same command resumes from the last checkpoint.")
         raise
     return 0
+
+
+def prepare_dataset(job: Job) -> Dataset:
+    """Splits the job's data and, if it is a user's file, says how that was read."""
+    dataset = make_dataset(job.data)
+    if job.data.sequences:
+        data_report.announce(job.data.sequences, dataset)
+    return dataset
 
 
 def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
@@ -99,11 +109,16 @@ def _report(job: Job, dataset: Dataset, trained: "Trained", result: Result) -> N
         score = scoring.score(result, dataset.truth, dataset.validation, seed=job.run.seed)
         rows += scoring.score_rows(score, result)
         fields["score"] = score
+    files: dict[str, str | bytes] = {FLAGS_FILE: records.dumps(records.encode(job.flags))}
+    if job.data.sequences:
+        figures = data_report.measure(job.data.sequences, dataset, result)
+        rows += data_report.rejection_rows(figures)
+        fields[saved_data.FIELD] = figures
+        files[saved_data.HELD_OUT_FILE] = saved_data.held_out_lines(dataset.validation)
     try:
         print(result.summary(), format_rows(rows), sep="\n", flush=True)
     finally:  # A closed pipe must not cost the files.
         if job.run.out_dir is not None:
-            files = {FLAGS_FILE: records.dumps(records.encode(job.flags))}
             storage.save_result(result, job.run.out_dir, files, fields)
     if job.run.out_dir is not None:
         print(format_rows([("saved", job.run.out_dir)]))

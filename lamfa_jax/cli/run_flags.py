@@ -8,10 +8,12 @@ from absl import flags
 
 from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.cli.flag_groups import Group
+from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
+from lamfa_jax.data.sequences import Sequences, read_sequences
 from lamfa_jax.extraction.options import Options, PaperOptions
-from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig
+from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig, suitable_model
 
 DEFAULT_DATASET = "parity0"
 
@@ -25,6 +27,11 @@ class RunOptions:
     checkpoint_dir: str | None = None
     sample_max_len: int | None = None
     select_by_truth: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class _File:
+    data: str | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,14 +63,20 @@ DATA = Group(
         "num_strings": "Strings to draw. By default the language's own number, or 50,000.",
         "keep_empty": "Drop the empty string from the data and from the true language.",
         "ood_share": "Share held out as out of distribution. By default 0.2, or 0 for a regex.",
-        "max_len": "The longest string in the data.",
+        "max_len": "The longest string to draw; by default 88. With --data, a longer line trains "
+        "as a prefix, and the default comes from the file.",
     },
+)
+FILE = Group(
+    "Your own data",
+    _File,
+    {"data": "Train on the sequences of this file instead, or of standard input for -."},
 )
 MODEL = Group(
     "Model",
     ModelConfig,
     {
-        "name": f"One of {', '.join(PRESETS)}.",
+        "name": f"One of {', '.join(PRESETS)}. With --data, by default an LSTM that suits it.",
         "width": "Hidden size, in place of the model's own.",
         "layers": "Number of layers, in place of the model's own.",
         "heads": "Number of attention heads, in place of a GPT's own.",
@@ -125,16 +138,19 @@ RUN = Group(
         "paper's valid rate, which takes the true language.",
     },
 )
-GROUPS = (DATA, MODEL, RUN, EXTRACTION, TRAINING, PAPER)
+GROUPS = (DATA, FILE, READING, MODEL, RUN, EXTRACTION, TRAINING, PAPER)
 
 
 def read_job(args: Sequence[str]) -> Job:
-    """The job that `args` describe. Raises ValueError for a bad flag or value."""
+    """The job that `args` describe, with its file read. Raises ValueError for bad input."""
     values = flag_groups.parse(GROUPS, args)
-    if values.dataset is None and values.regex is None:
+    sequences = _read_file(values)
+    if sequences and not values["model"].present:
+        values["model"].value = suitable_model(sequences.words)
+    if values.dataset is None and values.regex is None and sequences is None:
         values["dataset"].value = DEFAULT_DATASET
     job = Job(
-        data=DATA.build(values, seed=values.seed),
+        data=DATA.build(values, seed=values.seed, sequences=sequences),
         model=MODEL.build(values),
         training=TRAINING.build(values, seed=values.seed),
         options=EXTRACTION.build(values, seed=values.seed),
@@ -145,6 +161,15 @@ def read_job(args: Sequence[str]) -> Job:
     if job.options.method == "auto":
         _reject_paper_flags(values)
     return job
+
+
+def _read_file(values: flags.FlagValues) -> Sequences | None:
+    if values.data is not None:
+        return read_sequences(values.data, READING.build(values))
+    for name in READING.help:
+        if values[name].value != values[name].default:
+            raise ValueError(f"--{name} needs --data")
+    return None
 
 
 def _reject_paper_flags(values: flags.FlagValues) -> None:

@@ -1,8 +1,10 @@
-"""Data sets: words from a built-in language, a regex, a DFA or a list, and their splits."""
+"""Data sets: words from a built-in language, a regex, a DFA or a user, and their splits."""
 
 import dataclasses
 import itertools
+import math
 import numbers
+import pathlib
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -11,14 +13,23 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word, checked_symbols
 from lamfa_jax.data.checks import check_choice, check_count
 from lamfa_jax.data.languages import LANGUAGES, Language
+from lamfa_jax.data.sequences import Sequences
 from lamfa_jax.data.walk import walk
 
 VALIDATION_SHARE = 0.25  # Of the in-distribution words: the paper's 3:1.
+USUAL_MAX_LEN = 88  # The paper's.
+# Of a user's sequences, these many are held out.
+HELD_OUT_SHARE = 0.2
+MAX_HELD_OUT = 10_000
+# Their `max_len` follows this share of them: a few long ones would widen every row of a batch.
+WHOLE_SHARE = 0.99
+LONGEST_MAX_LEN = 512
+MAX_TARGET_CELLS = 200_000_000  # Training keeps up to a row of the alphabet for each distinct word.
 
 
 @dataclasses.dataclass(frozen=True)
 class DataConfig:
-    """Which strings to draw. Give one of `dataset` and `regex`."""
+    """Which strings to draw. Give one of `dataset`, `regex` and `sequences`."""
 
     dataset: str | None = None  # A key of LANGUAGES.
     regex: str | None = None
@@ -27,20 +38,25 @@ class DataConfig:
     # By default a fifth, but none for a regex, whose longest words may be a part of the
     # language that the shorter ones do not show.
     ood_share: float | None = None
-    max_len: int = 88
+    max_len: int | None = None  # By default 88, or what suits the sequences.
     seed: int = 0
+    sequences: Sequences | None = None  # A user's own.
 
     def __post_init__(self) -> None:
-        if (self.dataset is None) == (self.regex is None):
+        if self.sequences is not None:
+            for name in ("dataset", "regex", "num_strings", "ood_share"):
+                if getattr(self, name) is not None:
+                    raise ValueError(f"give either data or {name}, and not both")
+        elif (self.dataset is None) == (self.regex is None):
             raise ValueError(
                 f"give either a dataset ({', '.join(LANGUAGES)}) or a regex, and not both"
             )
         if self.dataset is not None:
             check_choice("dataset", self.dataset, LANGUAGES)
-        elif not isinstance(self.regex, str):
+        elif not isinstance(self.regex, str | None):
             raise ValueError(f"regex must be a string, not {self.regex!r}")
         check_count("num_strings", self.num_strings, least=1, optional=True)
-        check_count("max_len", self.max_len, least=1)
+        check_count("max_len", self.max_len, least=1, optional=True)
         check_count("seed", self.seed, least=0)
         if self.ood_share is not None:
             _check_share("ood_share", self.ood_share)
@@ -56,7 +72,7 @@ class Dataset:
     validation: tuple[Word, ...]  # Distributed as `train` is.
     ood: tuple[Word, ...]  # Out of distribution; training never reads these.
     truth: DFA | None  # The language that the words come from; training never reads it.
-    max_len: int  # No word is longer.
+    max_len: int  # A longer word trains as a prefix, with no ending.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "symbols", checked_symbols(self.symbols))
@@ -69,9 +85,6 @@ class Dataset:
         unknown = set(itertools.chain.from_iterable(words)).difference(self.symbols)
         if unknown:
             raise ValueError(f"the words use {min(unknown, key=str)!r}, which is not in symbols")
-        longest = max(map(len, words))
-        if longest > self.max_len:
-            raise ValueError(f"a word has {longest} symbols, but max_len is {self.max_len}")
 
     def __repr__(self) -> str:
         sizes = f"{len(self.train)} train, {len(self.validation)} validation, {len(self.ood)} ood"
@@ -79,14 +92,17 @@ class Dataset:
 
 
 def make_dataset(config: DataConfig) -> Dataset:
-    """Draws and splits the strings of a built-in language or a regex."""
+    """Draws and splits the strings of a built-in language or a regex, or splits a user's."""
+    if config.sequences is not None:
+        return _split_sequences(config.sequences, config)
     if config.dataset is not None:
         name, language = config.dataset, LANGUAGES[config.dataset]
     else:
         name, language = "regex", Language(config.regex or "", ood_share=0)
-    max_len = language.length or config.max_len
-    if max_len > config.max_len:
-        raise ValueError(f"{name} strings have {max_len} symbols, but max_len is {config.max_len}")
+    limit = config.max_len or USUAL_MAX_LEN
+    max_len = language.length or limit
+    if max_len > limit:
+        raise ValueError(f"{name} strings have {max_len} symbols, but max_len is {limit}")
     dfa = DFA.from_regex(language.regex)
     num_strings = config.num_strings or language.num_strings
     rng = np.random.default_rng(config.seed)
@@ -100,6 +116,31 @@ def make_dataset(config: DataConfig) -> Dataset:
         max_len=max_len,
         seed=config.seed,
     )
+
+
+def _split_sequences(sequences: Sequences, config: DataConfig) -> Dataset:
+    words = [word for word in sequences.words if word or config.keep_empty]
+    distinct = set(words)
+    symbols = set(itertools.chain.from_iterable(distinct))
+    if len(distinct) * len(symbols) > MAX_TARGET_CELLS:
+        raise ValueError(
+            f"{len(distinct):,} distinct sequences times {len(symbols):,} symbols pass the limit "
+            f"of {MAX_TARGET_CELLS:,}; train on a sample of them"
+        )
+    return dataset_from_words(
+        words,
+        name=pathlib.Path(sequences.name).stem,
+        symbols=sorted(symbols, key=lambda s: (len(s) if s.isdecimal() else math.inf, s)),
+        validation_share=min(HELD_OUT_SHARE, MAX_HELD_OUT / len(words)),
+        max_len=config.max_len or _suitable_max_len(list(map(len, words))),
+        seed=config.seed,
+    )
+
+
+def _suitable_max_len(lengths: Sequence[int]) -> int:
+    """The longest length, unless it is beyond both the usual one and twice that of nearly all."""
+    most = int(np.quantile(lengths, WHOLE_SHARE, method="higher"))
+    return min(max(lengths), max(USUAL_MAX_LEN, 2 * most), LONGEST_MAX_LEN)
 
 
 def walk_dataset(

@@ -49,9 +49,11 @@ def read_jsonl(
 def _parse(text: str, line: int) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        cause = f"{error.msg} at column {error.colno}" if hasattr(error, "colno") else "too large"
-        raise LineError(line, f"this is not valid JSON ({cause}); {_ONE_A_LINE}") from None
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg} at column {error.colno}"
+    except (ValueError, RecursionError):
+        cause = "too deeply nested, or a number of thousands of digits"
+    raise LineError(line, f"this is not valid JSON ({cause}); {_ONE_A_LINE}")
 
 
 def _cell(line: int, value: Any, reading: Reading) -> Cell:

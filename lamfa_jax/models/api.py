@@ -6,14 +6,18 @@ import json
 import os
 import pathlib
 import time
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import jax
+from absl import logging
 
 from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
+from lamfa_jax.data.reading import Reading
+from lamfa_jax.data.sequences import Sequences, listed_sequences, read_sequences
 from lamfa_jax.models import checkpoints
 from lamfa_jax.models.checkpoints import Snapshot
-from lamfa_jax.models.config import ModelConfig, TrainConfig
+from lamfa_jax.models.config import DEFAULT_MODEL, ModelConfig, TrainConfig, suitable_model
 from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.loss import cross_entropy
 from lamfa_jax.models.networks import Architecture, count_params, language_model
@@ -45,9 +49,11 @@ class Trained:
 
 def train_model(
     dataset: str | None = None,
-    model: str = "gpt_nano",
+    model: str | None = None,
     *,
     regex: str | None = None,
+    data: str | os.PathLike[str] | Iterable[Iterable[str | int]] | None = None,
+    reading: Reading | None = None,
     seed: int = 0,
     keep_empty: bool = True,
     steps: int | None = None,
@@ -58,17 +64,38 @@ def train_model(
     Args:
       dataset: "alter", "mdY", "end0", "parity0" or "div3".
       model: "lstm", "gru", "gpt_tiny", "gpt_nano", "lstm_small" or "lstm_medium".
+        By default "gpt_nano", or for `data` an LSTM of a size that suits it.
       regex: A pattern to draw the strings from, in place of `dataset`.
+      data: Your own sequences, in place of `dataset`: a file's path, or a list in which
+        each is a string of characters or a list of symbols.
+      reading: How to read that file. By default this is worked out from the file.
       seed: Decides the data, the initial parameters and the batches.
       keep_empty: Whether the data may hold the empty string.
       steps: Optimiser steps in each attempt; by default the model's own number.
       checkpoint_dir: Where to keep the model. A later call with the same arguments
         reuses it, or resumes if this one was interrupted. None writes nothing.
     """
-    data = DataConfig(dataset=dataset, regex=regex, keep_empty=keep_empty, seed=seed)
+    own = _own_sequences(data, reading)
+    source = DataConfig(dataset, regex, keep_empty=keep_empty, seed=seed, sequences=own)
+    if model is None:
+        model = suitable_model(own.words) if own else DEFAULT_MODEL
     model_config, config = ModelConfig(model), TrainConfig(steps=steps, seed=seed)
-    trained = fit(make_dataset(data), model_config, config, checkpoint_dir)
+    trained = fit(make_dataset(source), model_config, config, checkpoint_dir)
     return trained.params, trained.apply_fn
+
+
+def _own_sequences(data: Any, reading: Reading | None) -> Sequences | None:
+    if not isinstance(data, str | os.PathLike):
+        if reading is not None:
+            raise ValueError("reading needs data to be the path of a file")
+        return None if data is None else listed_sequences(data)
+    if not isinstance(reading, Reading | None):
+        raise ValueError(f"reading must be a lamfa_jax.Reading, not {reading!r}")
+    found = read_sequences(data, reading or Reading())
+    logging.info("%s: %s", found.name, found.description)
+    for message in filter(None, [found.labels, *found.warnings]):
+        logging.warning("%s: %s", found.name, message)
+    return found
 
 
 def fit(
@@ -116,7 +143,9 @@ def load(folder: str | os.PathLike[str]) -> Trained:
 def run_settings(dataset: Dataset, architecture: Architecture, plan: Plan) -> dict[str, Any]:
     """Everything that decides the trained parameters."""
     words = json.dumps([dataset.train, dataset.validation])
+    cut = any(len(word) > dataset.max_len for word in (*dataset.train, *dataset.validation))
     return {
+        **({"max_len": dataset.max_len} if cut else {}),
         "architecture": dataclasses.asdict(architecture),
         "training": dataclasses.asdict(plan),
         "recipe_version": RECIPE_VERSION,
@@ -133,7 +162,7 @@ def _train(
 ) -> Trained:
     began = saved = time.monotonic()
     progress("training", 0, plan.steps)
-    trainer = Trainer(architecture, plan, dataset.train, dataset.validation)
+    trainer = Trainer(architecture, plan, dataset.train, dataset.validation, dataset.max_len)
     state = trainer.start()
     latest = checkpoints.latest_step(folder) if folder else None
     if latest:

@@ -3,10 +3,17 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Iterable
 
+from lamfa_jax.automata.table import Word
 from lamfa_jax.data.checks import check_choice, check_count
 
 RECIPES = ("adamw", "paper")
+DEFAULT_MODEL = "gpt_nano"
+# The larger network is for an alphabet wider than the smaller one's state, given this many
+# symbols in the distinct words to learn from.
+_LARGE_TEXT = 100_000
+_WIDE_ALPHABET = 32
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,7 +70,7 @@ PRESETS: dict[str, Preset] = {
 class ModelConfig:
     """A preset, and any sizes that replace its own."""
 
-    name: str = "gpt_nano"
+    name: str = DEFAULT_MODEL
     width: int | None = None
     layers: int | None = None
     heads: int | None = None
@@ -113,6 +120,13 @@ class TrainConfig:
             raise ValueError(f"learning_rate must be a positive number, not {rate!r}")
         if decay is not None and not (_is_finite(decay) and decay >= 0):
             raise ValueError(f"weight_decay must be a number of at least 0, not {decay!r}")
+
+
+def suitable_model(words: Iterable[Word]) -> str:
+    """The preset for a user's words. It is recurrent, so it reads words of any length."""
+    distinct = set(words)
+    large = sum(map(len, distinct)) >= _LARGE_TEXT and len(set().union(*distinct)) > _WIDE_ALPHABET
+    return "lstm_medium" if large else "lstm_small"
 
 
 def _is_finite(value: object) -> bool:

@@ -26,9 +26,15 @@ class Corpus(NamedTuple):
 
 
 class Text:
-    """Words as one flat run of N positions: each word's start token, then its symbols."""
+    """Words as one flat run of N positions: each word's start token, then its symbols.
 
-    def __init__(self, words: Sequence[Word], symbols: Sequence[str]) -> None:
+    A word longer than `max_len` has just that many. The symbol after them is its last
+    target, so it teaches no ending.
+    """
+
+    def __init__(
+        self, words: Sequence[Word], symbols: Sequence[str], max_len: int | None = None
+    ) -> None:
         ids = {symbol: index for index, symbol in enumerate(symbols, FIRST_SYMBOL)}
         self.vocab_size = FIRST_SYMBOL + len(symbols)
         self.sizes = np.fromiter(map(len, words), np.int64, len(words)) + 1
@@ -41,6 +47,15 @@ class Text:
         following = np.roll(self.tokens, -1)
         self.next_tokens = np.where(following == START, END, following)  # [N]
         self.prefixes = self._number_prefixes()  # [N], equal where the prefixes are.
+        if max_len is not None and self.sizes.max() > max_len + 1:
+            self._shorten(max_len + 1)
+
+    def _shorten(self, size: int) -> None:
+        kept = np.arange(len(self.tokens)) - np.repeat(self.starts, self.sizes) < size
+        self.tokens, self.next_tokens = self.tokens[kept], self.next_tokens[kept]
+        self.prefixes = self.prefixes[kept]  # Numbered by depth, so no gap is left.
+        self.sizes = np.minimum(self.sizes, size)
+        self.starts = self.sizes.cumsum() - self.sizes
 
     def _number_prefixes(self) -> np.ndarray:
         prefixes = np.zeros(len(self.tokens), np.int64)
@@ -72,7 +87,7 @@ def maximal_words(text: Text, width: int) -> Corpus:
     lasts = text.starts + text.sizes - 1
     kept = np.zeros(len(lasts), bool)
     kept[np.unique(text.prefixes[lasts], return_index=True)[1]] = True
-    kept &= targets[lasts] == END
+    kept &= (targets[lasts] == END) | (text.sizes == text.sizes.max())
     visits = np.bincount(text.prefixes)
     copies = np.bincount(text.prefixes, weights=np.repeat(kept, text.sizes))
     weights = (visits / copies / len(lasts)).astype(np.float32)[text.prefixes]

@@ -57,7 +57,7 @@ def train_history(
 
     def train(folder: pathlib.Path | None) -> dict[int, Params]:
         progress("training", 0, plan.steps)
-        trainer = Trainer(architecture, plan, dataset.train, dataset.validation)
+        trainer = Trainer(architecture, plan, dataset.train, dataset.validation, dataset.max_len)
         return _train(trainer, steps, folder, progress)
 
     if checkpoint_dir is None:

@@ -43,24 +43,32 @@ class Trainer:
     """Advances a `State` one round at a time. The next state depends on nothing else."""
 
     def __init__(
-        self, architecture: Architecture, plan: Plan, train: Sequence[Word], held: Sequence[Word]
+        self,
+        architecture: Architecture,
+        plan: Plan,
+        train: Sequence[Word],
+        held: Sequence[Word],
+        max_len: int,
     ) -> None:
+        # Of a longer word, the network reads `max_len` symbols and predicts one more.
+        train, held = ([word[: max_len + 1] for word in part] for part in (train, held))
+        as_text = functools.partial(Text, symbols=architecture.symbols, max_len=max_len)
         self.architecture, self.plan = architecture, plan
         self.model = language_model(architecture)
         self.floor = entropy(train)
         # The true distribution itself lies about K / 2N above the floor of N words, K distinct.
         self._good_enough = self.floor + len(set(train)) / (2 * len(train)) + FLOOR_SLACK
         self._tie = plan.tie + TIE_NATS / len(held or train)
-        text = Text(train, architecture.symbols)
-        width = 1 + max(map(len, (*train, *held)))
+        text = as_text(train)
+        width = 1 + min(max(map(len, (*train, *held))), max_len)
         self._train = maximal_words(text, width)
         self._validation = self._checked = None
         if held:
-            held_text = Text(held, architecture.symbols)
+            held_text = as_text(held)
             self._validation = self._checked = maximal_words(held_text, width)
             if self._validation.tokens.size > CHECK_POSITIONS:
                 sample = held[: int(np.searchsorted(held_text.starts, CHECK_POSITIONS))]
-                self._checked = maximal_words(Text(sample, architecture.symbols), width)
+                self._checked = maximal_words(as_text(sample), width)
         self._mean_size = float(text.sizes.mean())
         full_limit = FULL_BATCH_FACTOR * plan.batch_size * self._mean_size
         if plan.allow_full_batch and self._train.tokens.size <= full_limit:

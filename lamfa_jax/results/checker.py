@@ -1,11 +1,10 @@
 """Follows sequences through an automaton, and says where each one leaves its rule."""
 
-import collections
 import dataclasses
 import functools
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -136,39 +135,14 @@ def _weights(dfa: DFA, pdfa: PDFA | None) -> tuple[list[list[int]], list[list[fl
         return [[0] * len(dfa.symbols)], [[0.0] * (len(dfa.symbols) + 1)]
     if pdfa.symbols != dfa.symbols:
         raise ValueError("the automaton and its probabilities have different symbols")
+    return pdfa.delta.tolist(), step_surprisals(pdfa).tolist()
+
+
+def step_surprisals(pdfa: PDFA) -> np.ndarray:
+    """[Q, V + 1] in nats, under the smoothed probabilities. The last column is ending."""
     probs = pdfa.probs.copy()
     if pdfa.stream_length is not None:  # An endless stream is scored as a prefix.
         probs /= np.maximum(probs[:, :-1].sum(axis=1, keepdims=True), np.finfo(float).tiny)
         probs[:, -1] = 1
     with np.errstate(divide="ignore"):
-        return pdfa.delta.tolist(), np.abs(np.log(probs)).tolist()
-
-
-class Calibration(NamedTuple):
-    """A threshold on a step's surprisal, and what it does to the sequences that set it."""
-
-    max_surprisal: float  # Infinite if the rule alone uses up the false alarms.
-    flagged: int
-    total: int
-
-
-def calibrate(peaks: Iterable[float], rate: float) -> Calibration:
-    """The lowest threshold that flags at most `rate` of new normal sequences, on average.
-
-    `peaks` are held-out sequences' largest surprisals, infinite for those that the rule
-    rejects. A new one exceeds the k-th largest of n with probability at most k / (n + 1).
-    """
-    counts = collections.Counter(peaks)
-    total = counts.total()
-    rank = math.floor(rate * (total + 1) + 1e-9)
-    if rank < 1:
-        raise ValueError(
-            f"a false-alarm rate of {rate:g} takes at least {math.ceil(1 / rate) - 1:,} "
-            f"held-out sequences, but there are {total:,}"
-        )
-    above = 0
-    for peak in sorted(counts, reverse=True):
-        if above + counts[peak] >= min(rank, total):
-            break
-        above += counts[peak]
-    return Calibration(peak, above or counts[math.inf], total)
+        return np.abs(np.log(probs))

@@ -1,0 +1,79 @@
+"""What a run tells of a user's file: how it was read, and how much of it the rule rejects."""
+
+import collections
+import dataclasses
+import sys
+from collections.abc import Iterator, Sequence
+
+from lamfa_jax.automata.table import Word
+from lamfa_jax.data.dataset import Dataset
+from lamfa_jax.data.reading import Reading
+from lamfa_jax.data.sequences import Sequences
+from lamfa_jax.results.checker import Checker
+from lamfa_jax.results.result import Result
+from lamfa_jax.results.summary import Row, format_rows, percent
+
+_MANY_REJECTED = 0.05
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataFigures:
+    """The field `data` of result.json."""
+
+    reading: Reading | None
+    max_len: int
+    trained: int
+    trained_rejected: int
+    held_out: int
+    held_out_rejected: int
+
+
+def announce(sequences: Sequences, dataset: Dataset) -> None:
+    """Prints how the file was read, while there is still time to stop and say otherwise."""
+    print(format_rows(_reading_rows(sequences, dataset)), flush=True)
+    for warning in sequences.warnings:
+        print(f"lamfa: warning: {warning}", file=sys.stderr)
+
+
+def _reading_rows(sequences: Sequences, dataset: Dataset) -> Iterator[Row]:
+    yield "read", f"{sequences.name}: {sequences.description}"
+    if sequences.labels:
+        yield "labels", sequences.labels
+    words = (*dataset.train, *dataset.validation)
+    sizes = f"{len(words):,} sequences ({len(set(words)):,} distinct) of {len(dataset.symbols):,}"
+    yield (
+        "data",
+        f"{sizes} symbols; {len(dataset.validation):,} held out; max_len {dataset.max_len}",
+    )
+    if longer := sum(len(word) > dataset.max_len for word in words):
+        yield "", f"{longer:,} longer than max_len: each trains as a prefix, with no ending"
+
+
+def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigures:
+    """Counts the whole sequences, long ones included, that the rule rejects."""
+    checker = Checker(result.dfa)
+
+    def rejected(words: Sequence[Word]) -> int:
+        counts = collections.Counter(words)
+        return sum(count for word, count in counts.items() if checker.check(word).fault)
+
+    return DataFigures(
+        reading=sequences.reading,
+        max_len=dataset.max_len,
+        trained=len(dataset.train),
+        trained_rejected=rejected(dataset.train),
+        held_out=len(dataset.validation),
+        held_out_rejected=rejected(dataset.validation),
+    )
+
+
+def rejection_rows(figures: DataFigures) -> Iterator[Row]:
+    """The figures as further rows of the result's summary."""
+    share = figures.trained_rejected / figures.trained
+    text = f"{percent(share)} of the {figures.trained:,} sequences trained on"
+    if figures.held_out:
+        held_share = percent(figures.held_out_rejected / figures.held_out)
+        text += f", and {held_share} of the {figures.held_out:,} held out"
+    yield "rejects", text
+    if share > _MANY_REJECTED:
+        yield "", "a lower --min_prob keeps rarer steps; so does `lamfa check --false_alarm_rate`"
