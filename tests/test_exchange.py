@@ -197,7 +197,7 @@ def test_dot_may_be_saved_in_many_ways(tmp_path, text):
         ('{"format": "lamfa-automaton", "version": 1}', "damaged.*kind"),
         ('{"states": []}', "not a lamfa result or automaton"),
         ("0 1 a\n1 x b\n", "line 2"),
-        ("", "no edges"),
+        ("", "is empty"),
         (b"0 1 \xe9\n", "line 1 is not valid text"),
     ],
     ids=range(14),
@@ -216,8 +216,9 @@ def test_a_huge_file_is_refused(tmp_path, monkeypatch):
 def test_exported_probabilities_sum_to_one_and_match_the_samples(tmp_path):
     rng = np.random.default_rng(3)
     probs = rng.dirichlet(np.ones(3) * 2, 4)
-    pdfa = PDFA(("1", "2"), [[1, 2], [3, 0], [2, 1], [0, 3]], probs, probs > probs.min())
-    assert not pdfa.allowed.all()
+    pdfa = PDFA(
+        ("1", "2"), [[1, 2], [3, 0], [2, 1], [0, 3]], probs, np.arange(12).reshape(4, 3) != 6
+    )
     steps = collections.defaultdict(dict)
     file = export(tmp_path, pdfa, "att", "--probabilities")
     for state, *edge, weight in map(str.split, file.read_text().splitlines()):

@@ -23,6 +23,10 @@ ORDER = [
     "cli",
 ]
 WITHOUT_JAX = ("automata", "results", "data", "reports")
+DRAW_THEMSELVES = {
+    f"lamfa_jax.{name}"
+    for name in ("automata.dfa", "results.result", "results.storage", "results.timeline")
+}
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted((ROOT / "lamfa_jax").rglob("*.py"))
@@ -65,8 +69,8 @@ def test_each_folder_imports_only_from_those_before_it():
         or (
             imported in MODULES
             and ORDER.index(part(imported)) > ORDER.index(part(module))
-            # A result draws itself when it is saved or displayed.
-            and not (lazy and (part(module), part(imported)) == ("results", "reports"))
+            # A result or a DFA draws itself when it is saved or displayed.
+            and not (lazy and module in DRAW_THEMSELVES and part(imported) == "reports")
         )
     ]
     assert backward == []
@@ -96,7 +100,19 @@ print(*sys.modules)
     assert heavy.isdisjoint(loaded)
 
 
-@pytest.mark.parametrize("args", [[], ["--help"], ["--version"], ["nonsense"], ["run", "--help"]])
+@pytest.mark.parametrize(
+    "args",
+    [
+        [],
+        ["--help"],
+        ["--version"],
+        ["nonsense"],
+        ["run", "--help"],
+        ["watch", "--help"],
+        ["diff", "tests/stored/result_v1", "--regex=1*"],
+        ["export", "tests/stored/result_v1", "--format=svg"],
+    ],
+)
 def test_the_program_answers_questions_without_jax(args):
     loaded = run_python(f"""
 import sys

@@ -3,6 +3,7 @@
 
 const SHOWN_STEPS = 40;
 const SHOWN_CHOICES = 40;
+const CROWDED_EDGES = 50; // Past this, the edges that a word does not touch fade.
 const SMALLEST_READABLE = 0.6;
 const LARGEST_SCALE = 1.3;
 
@@ -122,7 +123,10 @@ function markPath(states) {
   const edges = new Set(states.slice(1).map((state, at) => `${states[at]} ${state}`));
   for (const edge of picture.querySelectorAll(".edge")) {
     edge.classList.toggle("on", edges.has(edge.dataset.edge));
+    edge.classList.toggle("onward", edge.dataset.edge.startsWith(`${states.at(-1)} `));
   }
+  const crowded = picture.querySelectorAll(".edge").length > CROWDED_EDGES;
+  picture.classList.toggle("crowded", crowded && word.length > 0);
   for (const node of picture.querySelectorAll(".state")) {
     node.classList.toggle("on", passed.has(node.dataset.state));
     node.classList.toggle("here", node.dataset.state === String(states.at(-1)));

@@ -46,7 +46,9 @@ def load_automaton(path: str | os.PathLike[str]) -> Loaded:
 
 
 def _parse_att(text: str) -> DFA:
-    if text.strip() and not text.lstrip()[0].isdigit():
+    if not text.strip():
+        raise ValueError("the file is empty")
+    if not text.lstrip()[0].isdigit():
         raise ValueError(
             "expected a result's folder, an automaton's JSON, AT&T text or AALpy's DOT, "
             f"but the file starts with {text.lstrip()[:30]!r}"

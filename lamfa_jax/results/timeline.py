@@ -1,0 +1,125 @@
+"""How a model's rule changes along a training run. docs/files.md has the format."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import lamfa_jax
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.table import Word
+from lamfa_jax.results import records, storage
+from lamfa_jax.results.result import Fit, StopReason, Verdict
+from lamfa_jax.results.summary import percent, printable, show_word
+
+FOLDER = storage.FolderKind("watch.json", "lamfa-watch")
+VERSION = 1
+PLOT = "watch.svg"
+FILES = (FOLDER.index_name, PLOT)
+HEADING = "   step  states        KL  accepted  verdict      language"
+_SHOWN_REGEX = 60
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Moment:
+    """What was extracted from one checkpoint."""
+
+    step: int
+    num_states: int  # The DFA's.
+    regex: str | None
+    verdict: Verdict
+    verdict_reason: str
+    stop_reason: StopReason
+    fit: Fit
+    change: Word | None  # A shortest word on which it differs from the moment before, if any.
+    dfa: DFA
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Timeline:
+    """The automata of a training run's checkpoints, by step."""
+
+    moments: tuple[Moment, ...]
+
+    def __post_init__(self) -> None:
+        if not self.moments:
+            raise ValueError("there are no checkpoints")
+
+    def __repr__(self) -> str:
+        return f"Timeline({len(self.moments)} checkpoints, last change at step {self.settled_at})"
+
+    def _repr_svg_(self) -> str:
+        from lamfa_jax.reports.timeline_plot import timeline_plot  # Reports come after results.
+
+        return timeline_plot(self)
+
+    @property
+    def settled_at(self) -> int:
+        """The first step that has the last checkpoint's language and keeps it."""
+        return new_languages(self.moments)[-1].step
+
+    def summary(self) -> str:
+        """A table with a row for each checkpoint."""
+        rows = [table_row(moment, first=not index) for index, moment in enumerate(self.moments)]
+        return "\n".join([HEADING, *rows, conclusion(self)])
+
+    def save(self, folder: storage.Folder) -> None:
+        """Writes the data, the plot and each new automaton to `folder`, whole or not at all."""
+        save_timeline(self, folder)
+
+
+def new_languages(moments: Sequence[Moment]) -> list[Moment]:
+    """The first moment, and those at which the language changes."""
+    return [moments[0], *(moment for moment in moments[1:] if moment.change is not None)]
+
+
+def short_regex(moment: Moment, width: int = _SHOWN_REGEX) -> str:
+    """The regex on one line, cut short if need be."""
+    text = "(no short regex)" if moment.regex is None else printable(moment.regex)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def change_in_words(moment: Moment) -> str:
+    """How the language differs from that of the moment before; empty if it does not."""
+    if moment.change is None:
+        return ""
+    verb = "accepts" if moment.dfa.accepts(moment.change) else "rejects"
+    return f"now {verb} {show_word(moment.change, moment.dfa.symbols)}"
+
+
+def table_row(moment: Moment, *, first: bool) -> str:
+    """The moment's line under `HEADING`."""
+    notes = [change_in_words(moment), moment.stop_reason * (moment.stop_reason != "converged")]
+    language = short_regex(moment) if first or moment.change is not None else "same"
+    if any(notes):
+        language += f"  ({'; '.join(filter(None, notes))})"
+    fit = f"{moment.fit.kl:>8.3g}  {percent(moment.fit.coverage):>8}"
+    return f"{moment.step:>7}  {moment.num_states:>6}  {fit}  {moment.verdict:<11}  {language}"
+
+
+def conclusion(timeline: Timeline) -> str:
+    """One sentence on when the last language appeared."""
+    if len(timeline.moments) == 1:
+        return "There is only one checkpoint."
+    if timeline.settled_at == timeline.moments[-1].step:
+        return "The language changed at the last checkpoint."
+    return f"The language is the same from step {timeline.settled_at} on."
+
+
+def save_timeline(timeline: Timeline, folder: storage.Folder, **extra_fields: object) -> None:
+    """`Timeline.save`, with further fields at the top level of watch.json."""
+    files = dict(_automata(timeline)) | {PLOT: timeline._repr_svg_().encode()}
+    document = {
+        "format": FOLDER.format,
+        "version": VERSION,
+        "written_by": f"lamfa-jax {lamfa_jax.__version__}",
+        "settled_at": timeline.settled_at,
+        "files": sorted([FOLDER.index_name, *files]),
+        **extra_fields,
+        "moments": timeline.moments,
+    }
+    files[FOLDER.index_name] = records.dumps(records.encode(document))
+    storage.save_files(folder, files, FOLDER)
+
+
+def _automata(timeline: Timeline) -> Iterator[tuple[str, bytes]]:
+    for moment in new_languages(timeline.moments):
+        yield f"step-{moment.step}.json", storage.automaton_json(moment.dfa)

@@ -1,0 +1,189 @@
+"""Watching a rule form: the library call, the training behind the command, and the files."""
+
+import dataclasses
+import json
+import math
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from lamfa_jax import DFA, load_result
+from lamfa_jax.cli import runtime
+from lamfa_jax.cli.main import main
+from lamfa_jax.data.dataset import DataConfig, make_dataset
+from lamfa_jax.extraction import watch as watching
+from lamfa_jax.extraction.watch import watch
+from lamfa_jax.models import api, history
+from lamfa_jax.models.config import ModelConfig, TrainConfig
+from lamfa_jax.results import records
+from lamfa_jax.results.sources import load_automaton
+from lamfa_jax.results.timeline import Moment, Timeline
+from lamfa_jax.teachers.known import play
+from tests.example_results import ODD_SYMBOLS, parity_result
+
+STORED = Path(__file__).parent / "stored" / "watch_v1"
+DATA = DataConfig(regex="(ab)+c", num_strings=200, max_len=9)
+FLAGS = ["--regex=(ab)+c", "--num_strings=200", "--max_len=9", "--model=lstm", "--steps=230"]
+MODEL, TRAINING = ModelConfig("lstm"), TrainConfig(steps=230, restarts=1)
+
+
+def stored_timeline():
+    data = json.loads((STORED / "watch.json").read_bytes())
+    return Timeline(records.decode(tuple[Moment, ...], data["moments"], "moments"))
+
+
+def same(first, second):
+    return jax.tree.all(jax.tree.map(np.array_equal, first, second))
+
+
+def test_changes_are_found_where_they_were_planted():
+    patterns = {0: "(1|01*0)*", 5: "(1|01*0)*", 20: "1*0(1|01*0)*"}
+    models = {step: play(DFA.from_regex(pattern), seed=step) for step, pattern in patterns.items()}
+    pairs = ((jax.numpy.int32(step), params) for step, (params, _) in models.items())
+    timeline = watch(pairs, models[0][1], num_samples=500, max_len=20)
+    assert [(m.step, m.change) for m in timeline.moments] == [(0, None), (5, None), (20, ())]
+    for moment, pattern in zip(timeline.moments, patterns.values(), strict=True):
+        assert moment.dfa.difference(DFA.from_regex(pattern)) is None
+    assert timeline.settled_at == 20
+    assert "now rejects ''" in timeline.summary().splitlines()[3]
+
+
+@pytest.mark.parametrize(
+    ("checkpoints", "cause"),
+    [
+        ([], "no checkpoints"),
+        (None, "must be .step, params. pairs"),
+        ([{"w": 1}], "must be a pair"),
+        ([(1.5, {})], "step must be a whole number"),
+        ([(10, {}), (2, {})], "must rise, but 2 comes after 10"),
+        ({7: np.full((3, 3), np.nan, np.float32)}, "at step 7: .*NaN"),
+    ],
+)
+def test_bad_checkpoints_name_the_cause(checkpoints, cause):
+    with pytest.raises(ValueError, match=cause):
+        watch(checkpoints, lambda params, tokens: jax.numpy.asarray(params)[tokens])
+
+
+def test_the_stored_version_1_is_what_is_still_written(tmp_path):
+    stored_timeline().save(tmp_path)
+    old, new = (json.loads((folder / "watch.json").read_bytes()) for folder in (STORED, tmp_path))
+    assert (old["format"], old["version"], old["settled_at"]) == ("lamfa-watch", 1, 100)
+    for key in old.keys() - {"written_by", "moments"}:
+        assert new[key] == old[key]
+    for before, after in zip(old["moments"], new["moments"], strict=True):
+        assert before.items() <= after.items()
+    for folder in (STORED, tmp_path):
+        assert load_automaton(folder / "step-100.json").dfa.difference(parity_result().dfa) is None
+
+
+def test_saving_again_drops_old_steps_and_leaves_a_result_alone(tmp_path):
+    parity_result().save(tmp_path)
+    stored_timeline().save(tmp_path)
+    Timeline(stored_timeline().moments[:1]).save(tmp_path)
+    assert [file.name for file in tmp_path.glob("step-*")] == ["step-0.json"]
+    assert load_result(tmp_path).regex == "(1|01*0)*"
+
+
+@pytest.mark.parametrize("steps", [(0, 10, 100, 1000), (0, 100, 200, 300), (4, 5, 6, 10**9)])
+@pytest.mark.parametrize("kl", [0.0, math.inf, math.nan])
+def test_the_plot_marks_each_change_at_its_step(steps, kl):
+    regex = "|".join(symbol for symbol in ODD_SYMBOLS if symbol != "\n")
+    fit = parity_result(kl=kl).fit
+    moments = [
+        dataclasses.replace(moment, step=step, regex=regex, fit=fit)
+        for moment, step in zip(stored_timeline().moments, steps, strict=True)
+    ]
+    text = Timeline(tuple(moments))._repr_svg_()
+    picture = ET.fromstring(text)
+    dots = {dot[0].text: dot.get("cx") for dot in picture.findall("{*}circle")}
+    (mark,) = picture.findall("{*}polyline[@class='change']")
+    assert mark.get("points").startswith(dots[f"step {steps[2]}: 2 states"] + ",")
+    assert regex in picture.itertext()
+    assert all(math.isfinite(float(dot.get("cy"))) for dot in picture.findall("{*}circle"))
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return make_dataset(DATA)
+
+
+def test_watching_does_not_change_the_training(dataset):
+    trained = api.fit(dataset, MODEL, TRAINING)
+    kept = history.train_history(dataset, MODEL, TRAINING, 4).params
+    assert list(kept) == [0, 2, 23, 230]
+    assert same(kept[230], trained.params)
+    losses = [api.cross_entropy(x, trained.apply_fn, dataset.train) for x in kept.values()]
+    assert losses == sorted(set(losses), reverse=True)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_attempt_that_fit_keeps_is_followed(dataset, seed):
+    config = TrainConfig(steps=3, restarts=2, seed=seed)
+    trained = api.fit(dataset, MODEL, config)
+    assert trained.steps == 9
+    assert same(history.train_history(dataset, MODEL, config, 2).params[3], trained.params)
+
+
+def test_an_interrupted_run_resumes_and_a_finished_one_is_reused(dataset, tmp_path, monkeypatch):
+    seen = []
+
+    def interrupt(stage, done, total):
+        if done == 50:
+            raise KeyboardInterrupt
+
+    def train(folder, progress=lambda stage, done, total: seen.append(done)):
+        return history.train_history(dataset, MODEL, TRAINING, 4, folder, progress).params
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(api, "SAVE_INTERVAL", 0)
+        train(tmp_path, interrupt)
+    resumed = train(tmp_path)
+    assert seen[:2] == [0, 100]
+    seen.clear()
+    assert same(train(tmp_path), resumed) and not seen
+    assert same(train(None), resumed)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "start_jax", lambda: None)  # It sets up the whole process.
+    flags = [*FLAGS, "--restarts=1", "--num_samples=300", "--sample_max_len=12"]
+    flags += ["--checkpoint_dir=", f"--out_dir={tmp_path}"]
+    return lambda *more: main(["watch", *flags, *more])
+
+
+def test_the_command_prints_a_table_and_saves_the_plot(command, tmp_path, capsys):
+    assert command("--num_checkpoints", "2") == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert [row[0] for row in rows[:3]] == ["step", "0", "230"]
+    assert load_automaton(tmp_path / "step-0.json").dfa.accepts("cba")
+    last = load_automaton(tmp_path / "step-230.json").dfa
+    assert last.accepts("ababc") and not last.accepts("cba")
+    data = json.loads((tmp_path / "watch.json").read_bytes())
+    assert (data["flags"]["steps"], data["flags"]["num_checkpoints"]) == (230, 2)
+    assert ET.parse(tmp_path / "watch.svg").findall("{*}polyline[@class='change']")
+
+
+def test_ctrl_c_keeps_the_finished_rows(command, tmp_path, monkeypatch):
+    results = [parity_result()]
+
+    def extract(*_, **__):
+        if not results:
+            raise KeyboardInterrupt
+        return results.pop()
+
+    monkeypatch.setattr(watching, "extract_dfa", extract)
+    assert command() == 130
+    assert len(json.loads((tmp_path / "watch.json").read_bytes())["moments"]) == 1
+
+
+def test_bad_flags_and_a_taken_name_are_found_before_training(command, tmp_path, capsys):
+    (tmp_path / "watch.svg").write_bytes(b"mine")
+    cases = {"--num_checkpoints=1": "from 2 to", "--nonsense": "nonsense", "--seed=1": "overwrite"}
+    for flag, cause in cases.items():
+        assert command(flag) == 2
+        out, err = capsys.readouterr()
+        assert cause in err and not out
