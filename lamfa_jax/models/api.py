@@ -6,7 +6,7 @@ import json
 import os
 import pathlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import jax
@@ -53,7 +53,7 @@ def train_model(
     *,
     regex: str | None = None,
     data: str | os.PathLike[str] | Iterable[Iterable[str | int]] | None = None,
-    reading: Reading | None = None,
+    reading: Mapping[str, Any] | None = None,
     seed: int = 0,
     keep_empty: bool = True,
     steps: int | None = None,
@@ -68,7 +68,8 @@ def train_model(
       regex: A pattern to draw the strings from, in place of `dataset`.
       data: Your own sequences, in place of `dataset`: a file's path, or a list in which
         each is a string of characters or a list of symbols.
-      reading: How to read that file. By default this is worked out from the file.
+      reading: How to read that file, under the names of the command line's flags, as in
+        {"column": "event", "group_by": "id"}. The rest is worked out from the file.
       seed: Decides the data, the initial parameters and the batches.
       keep_empty: Whether the data may hold the empty string.
       steps: Optimiser steps in each attempt; by default the model's own number.
@@ -84,14 +85,15 @@ def train_model(
     return trained.params, trained.apply_fn
 
 
-def _own_sequences(data: Any, reading: Reading | None) -> Sequences | None:
+def _own_sequences(data: Any, reading: Mapping[str, Any] | None) -> Sequences | None:
     if not isinstance(data, str | os.PathLike):
         if reading is not None:
             raise ValueError("reading needs data to be the path of a file")
         return None if data is None else listed_sequences(data)
-    if not isinstance(reading, Reading | None):
-        raise ValueError(f"reading must be a lamfa_jax.Reading, not {reading!r}")
-    found = read_sequences(data, reading or Reading())
+    names = [field.name for field in dataclasses.fields(Reading)]
+    if reading is not None and not (isinstance(reading, Mapping) and set(reading) <= set(names)):
+        raise ValueError(f"reading must be a dict with keys among {names}, not {reading!r}")
+    found = read_sequences(data, Reading(**reading or {}))
     logging.info("%s: %s", found.name, found.description)
     for message in filter(None, [found.labels, *found.warnings]):
         logging.warning("%s: %s", found.name, message)
