@@ -2,26 +2,22 @@
 
 import math
 
-import numpy as np
-
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.extraction import length_limit, probes, starts
 from lamfa_jax.extraction.answer import STATE_PRICE, Answer
 from lamfa_jax.extraction.candidates import Candidates
-from lamfa_jax.extraction.objective import Objective, Table, kl_by_node, normalized
+from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.extraction.outputs import fit_pdfa, make_pdfa
 from lamfa_jax.extraction.questioning import Outcome, learn_exactly, learn_from_sample
 from lamfa_jax.extraction.rule import Rule
 from lamfa_jax.extraction.search import Search
+from lamfa_jax.extraction.sizing import NO_DIVERGENCE, Sizing
 from lamfa_jax.extraction.study import Study
 
 _FIRST_SIZE = 24
 _SEARCH_NODES = {"simple": 8_000, "faithful": 40_000}
 _SEARCH_CELLS = 2**21  # Nodes times symbols.
-_ROOMY = 0.6  # A choice above this share of the sizes tried calls for larger ones.
-# In a faithful automaton, a state must remove this share of the divergence that is left.
-_FAITHFUL_GAIN = 0.02
-_NO_DIVERGENCE = 1e-6
+_WORTH_ANOTHER_ROUND = 0.9
 _NOTICEABLE = 0.01
 
 
@@ -34,7 +30,8 @@ def extract_auto(study: Study) -> Answer:
     candidates = Candidates(study)
     outcome = learn_exactly(study, candidates)
     exact = outcome.rule if outcome and outcome.exact and not _outgrows(study, outcome) else None
-    _search_by_fit(study, search, exact, enough=exact is not None and not faithful)
+    sizing = Sizing(study)
+    _search_by_fit(study, search, sizing, exact)
     if not exact or not exact.cyclic:
         _add_frontier(study, search, candidates)
         learn_from_sample(study, candidates)
@@ -44,11 +41,12 @@ def extract_auto(study: Study) -> Answer:
     rules = _add_frontier(study, search, candidates)
     frontier = [(t.kl, make_pdfa(study, r, t.totals)) for t, r in zip(tables, rules, strict=True)]
 
+    by_fit = rules[tables.index(sizing.choose(tables))]
     notes: tuple[str, ...] = ()
     if faithful:
-        pdfa = fit_pdfa(study, rules[_faithful_index(study, tables)], tree)
+        pdfa = fit_pdfa(study, by_fit, tree)
     else:
-        rule = _simple_rule(study, candidates, rules[_simple_index(tables)], exact)
+        rule = _simple_rule(study, candidates, by_fit, exact)
         pdfa = _with_probabilities(study, search.objective, rule, rules)
         if candidates.add(rule).mismatch.total < _NOTICEABLE:
             notes = _length_note(study, rule)
@@ -57,35 +55,37 @@ def extract_auto(study: Study) -> Answer:
     return Answer(pdfa, frontier, candidates, doubt, notes)
 
 
-def _search_by_fit(study: Study, search: Search, exact: Rule | None, *, enough: bool) -> None:
+def _search_by_fit(study: Study, search: Search, sizing: Sizing, exact: Rule | None) -> None:
     """Fills the frontier from each start, and doubles the size for as long as that pays."""
     objective, expired = search.objective, study.limits.expired
     largest, faithful = study.options.max_states, study.options.select == "faithful"
-    if exact:
-        search.descend(objective.fit(exact.delta))
-    behaviour = starts.BehaviourStart(objective.tree)
     size, covered = min(_FIRST_SIZE, largest), 1
-    if not exact and not expired():
+    if exact:
+        search.descend(objective.fit(exact.delta), polish_rounds=1)
+        if not faithful and len(exact) >= size:
+            return
+    elif not expired():
         delta = starts.from_clusters(study.options.seed, objective.tree, size)
         search.descend(objective.fit(delta))
+    behaviour = starts.BehaviourStart(objective.tree)
     while not expired():
         study.progress("searching", size, largest)
         search.descend(objective.fit(behaviour.grow(size, expired)), down_to=covered // 2)
-        for _ in range(2 if faithful else 1):
-            tables = search.frontier()
-            chosen = tables[_faithful_index(study, tables) if faithful else _simple_index(tables)]
-            if not enough:
-                grown = search.ascend(chosen, min(size, 2 * len(chosen) + 4))
-                search.descend(grown, down_to=len(chosen) * 3 // 4, polish_rounds=1)
-        tables = search.frontier()
-        chosen = tables[_faithful_index(study, tables) if faithful else _simple_index(tables)]
-        if enough or len(chosen) <= _ROOMY * size:
+        if exact and not faithful:
             return
-        if size == largest:
-            if faithful and len(chosen) == largest and chosen.kl > _NO_DIVERGENCE:
-                study.limits.reached("state_limit")
-            return
-        size, covered = min(2 * size, largest), len(chosen)
+        if size == largest or not sizing.wants_more(search.frontier(), size):
+            break
+        size, covered = min(2 * size, largest), size
+    # Merging alone leaves bumps in the frontier, and misses rare states. Splitting finds both.
+    for _ in range(3 if faithful else 1):
+        before = sizing.choose(search.frontier())
+        grown = search.ascend(before, min(size, len(before) * 5 // 4 + 8))
+        search.descend(grown, down_to=len(before) * 7 // 8, polish_rounds=1)
+        chosen = sizing.choose(search.frontier())
+        if chosen.kl > _WORTH_ANOTHER_ROUND * before.kl:
+            break
+    if faithful and len(chosen) == largest and chosen.kl > NO_DIVERGENCE:
+        study.limits.reached("state_limit")
 
 
 def _add_frontier(study: Study, search: Search, candidates: Candidates) -> list[Rule]:
@@ -95,26 +95,6 @@ def _add_frontier(study: Study, search: Search, candidates: Candidates) -> list[
             break
         candidates.add(rule)
     return rules
-
-
-def _simple_index(tables: list[Table]) -> int:
-    return int(np.argmin([table.kl + STATE_PRICE * len(table) for table in tables]))
-
-
-def _faithful_index(study: Study, tables: list[Table]) -> int:
-    """The last table whose states pay on fresh samples.
-
-    Prefixes weigh as the root of their visits. The likeliest recur in every sample,
-    and at full weight their own noise would earn each of them a state.
-    """
-    fresh = study.fresh.tree.thinned(np.random.default_rng(0), _SEARCH_NODES["faithful"])
-    weights = normalized(np.sqrt(fresh.visits))
-    scores = [
-        math.log(weights @ kl_by_node(fresh, t.delta, normalized(t.totals, 1e-6)) + _NO_DIVERGENCE)
-        + _FAITHFUL_GAIN * len(t)
-        for t in tables
-    ]
-    return int(np.argmin(scores))
 
 
 def _simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule | None) -> Rule:

@@ -21,6 +21,7 @@ _VOTING_CELLS = 400_000  # Nodes times symbols on which rules are compared.
 _LONG_TAIL = 0.001
 _COMMON_LENGTH = 0.02
 _BLUR = 0.1
+_BULK = 0.6  # The horizon is never below this quantile of the lengths.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,10 +53,7 @@ class Study:
     @functools.cached_property
     def longest(self) -> float:
         """The longest word that the model produces with any regularity."""
-        by_length = np.bincount(self.legal.depth, self.legal.ends)
-        if self.sample.truncated > _LONG_TAIL or not by_length.sum():
-            return math.inf
-        return int(np.searchsorted(np.cumsum(by_length) / by_length.sum(), 1 - _LONG_TAIL))
+        return math.inf if self.sample.truncated > _LONG_TAIL else self._length_at(1 - _LONG_TAIL)
 
     @functools.cached_property
     def horizon(self) -> float:
@@ -68,7 +66,11 @@ class Study:
             return math.inf
         rare = self.legal.ends[self.legal.depth == self.longest].sum() < _COMMON_LENGTH
         # A network blurs its limit, the more so the longer that is.
-        return max(self.longest - max(int(_BLUR * self.longest), int(rare)), 0)
+        return max(self.longest - max(int(_BLUR * self.longest), int(rare)), self._length_at(_BULK))
+
+    def _length_at(self, quantile: float) -> float:
+        ended = np.cumsum(np.bincount(self.legal.depth, self.legal.ends))
+        return int(np.searchsorted(ended, quantile * ended[-1])) if ended[-1] else math.inf
 
 
 def begin_study(teacher: Teacher, options: Options, limits: Limits, progress: Progress) -> Study:
