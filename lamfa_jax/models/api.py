@@ -116,11 +116,9 @@ def fit(
     folder = checkpoints.run_folder(
         checkpoint_dir, label, run_settings(dataset, architecture, plan)
     )
-    # A finished model never changes, so reading it needs neither the lock nor write access.
-    if not os.path.exists(folder / checkpoints.FINISHED):
-        with checkpoints.exclusive(folder, lambda: progress("waiting for another run", 0, 1)):
-            if not os.path.exists(folder / checkpoints.FINISHED):
-                return _train(dataset, architecture, plan, folder, progress)
+    with checkpoints.unfinished(folder, progress) as to_train:
+        if to_train:
+            return _train(dataset, architecture, plan, folder, progress)
     return load(folder)
 
 

@@ -20,6 +20,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from lamfa_jax.progress import Progress
+
 FORMAT_VERSION = 1
 FINISHED = "finished"
 _STEP = "step-"
@@ -68,6 +70,17 @@ def exclusive(folder: pathlib.Path, on_wait: Callable[[], None]) -> Iterator[Non
                 "choose another checkpoint_dir"
             ) from error
         yield
+
+
+@contextlib.contextmanager
+def unfinished(folder: pathlib.Path, progress: Progress) -> Iterator[bool]:
+    """Whether the run is still to be trained, in which case the folder is held `exclusive`."""
+    # A finished model never changes, so reading it needs neither the lock nor write access.
+    if os.path.exists(folder / FINISHED):
+        yield False
+        return
+    with exclusive(folder, lambda: progress("waiting for another run", 0, 1)):
+        yield not os.path.exists(folder / FINISHED)
 
 
 def latest_step(folder: pathlib.Path) -> pathlib.Path | None:

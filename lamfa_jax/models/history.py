@@ -65,13 +65,11 @@ def train_history(
     settings = api.run_settings(dataset, architecture, plan) | {"kept_steps": steps}
     label = f"watch-{dataset.name}-{model.name}-seed{plan.seed}"
     folder = checkpoints.run_folder(checkpoint_dir, label, settings)
-    finished = folder / checkpoints.FINISHED
-    if not os.path.exists(finished):
-        with checkpoints.exclusive(folder, lambda: progress("waiting for another run", 0, 1)):
-            if not os.path.exists(finished):
-                arrays = {str(step): params for step, params in train(folder).items()}
-                checkpoints.save(folder, None, Snapshot({"settings": settings}, arrays))
-    arrays = jax.device_put(checkpoints.load(finished).arrays)
+    with checkpoints.unfinished(folder, progress) as to_train:
+        if to_train:
+            arrays = {str(step): params for step, params in train(folder).items()}
+            checkpoints.save(folder, None, Snapshot({"settings": settings}, arrays))
+    arrays = jax.device_put(checkpoints.load(folder / checkpoints.FINISHED).arrays)
     return History({step: arrays[str(step)] for step in steps}, language_model(architecture))
 
 

@@ -40,7 +40,8 @@ def explore_result(result: Result) -> Explorer:
     own, *others = dfas.values()
     pictures = [to_svg(own, max_tooltip=MAX_TOOLTIP_CHARS)]
     table = _table(own)
-    languages = [{"table": table if _cells(table) <= MAX_TRACED_CELLS else None, "regex": None}]
+    traceable = _cells(table) <= MAX_TRACED_CELLS
+    languages: list[dict[str, Any]] = [{"table": table if traceable else None, "regex": None}]
     number, spare_bytes, spare_cells = {_key(own): 0}, MAX_OTHER_BYTES, MAX_TRACED_CELLS
     for dfa in _spread(others):
         picture, table = to_svg(dfa, MAX_OTHER_STATES, MAX_TOOLTIP_CHARS), _table(dfa)

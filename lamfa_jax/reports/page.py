@@ -1,5 +1,6 @@
 """A result as one HTML file that needs no network, and as a notebook's output."""
 
+import dataclasses
 import importlib.resources
 import json
 import math
@@ -150,10 +151,11 @@ def _hidden_states(result: Result) -> str:
 def _agreement(result: Result) -> str:
     if not result.agreement:
         return _section("agreement", "Agreement by length", _hint("No walk was measured."))
-    last = result.agreement[-1]
+    fallen = next((row for row in result.agreement if row.share < 0.5), None)
+    row = fallen or result.agreement[-1]
     hint = _hint(
-        "Random walks on the automaton along which the model allows just the same steps: "
-        f"{escape(percent(last.share))} of {last.walks:,} at length {last.length:,}."
+        "Random walks on the automaton along which the model allows just the same steps. "
+        f"At length {row.length:,}, that is {escape(percent(row.share))} of {row.walks:,}."
     )
     plot = plots.agreement_plot(result.agreement)
     return _section("agreement", "Agreement by length", plot + hint)
@@ -173,7 +175,7 @@ def _disagreements(result: Result) -> str:
 
 def _disagreement(index: int, found: Disagreement, result: Result) -> str:
     at_end = found.position == len(found.word)
-    refusal = "forbids stopping" if at_end else f"forbids symbol {found.position + 1}"
+    refusal = "forbids stopping" if at_end else f"forbids position {found.position + 1}"
     word = escape(show_word(found.word, result.dfa.symbols))
     cells = [
         f'<button type="button" data-word="{index}">{word}</button>',
@@ -186,6 +188,6 @@ def _disagreement(index: int, found: Disagreement, result: Result) -> str:
 def _details(result: Result) -> str:
     rows = [
         f"<dt>{escape(label)}</dt>" * bool(label) + f"<dd>{escape(printable(text))}</dd>"
-        for label, text in detail_rows(result)
+        for label, text in detail_rows(dataclasses.replace(result, disagreements=()))
     ]
     return _section("details", "Details", f"<dl>{''.join(rows)}</dl>")

@@ -9,6 +9,7 @@ from lamfa_jax.results.result import Agreement, FrontierPoint, HiddenState
 from lamfa_jax.results.summary import percent
 
 MAX_DOTS = 1_000
+MAX_LEGEND_STATES = 10  # More colours cannot be told apart, so the groups are numbered instead.
 MAX_NUMBERED_STATES = 30
 KL_FLOOR = 1e-4  # Smaller values are rounding, and would stretch a logarithmic axis.
 
@@ -61,7 +62,7 @@ def agreement_plot(agreement: Sequence[Agreement]) -> str:
 
 
 def hidden_plot(hidden: Sequence[HiddenState]) -> str:
-    """A dot for each prefix. Each state has a colour and, since colours run out, its number."""
+    """A dot for each prefix. The states have colours, and a legend or numbers."""
     height, margin, hidden = 300, 22, hidden[:MAX_DOTS]
     xs, ys = [point.x for point in hidden], [point.y for point in hidden]
     # One scale for both axes, so that distances on the page are those of the projection.
@@ -73,13 +74,24 @@ def hidden_plot(hidden: Sequence[HiddenState]) -> str:
     for point in hidden:
         across, up = (point.x - middle[0]) / (span or 1), (point.y - middle[1]) / (span or 1)
         groups[point.state].append((_WIDTH / 2 + across, height / 2 - up))
-    body = []
+    body, keyed = [], len(groups) <= MAX_LEGEND_STATES
     for state, places in sorted(groups.items()):
         dots = (charts.dot(place, f"state {state}", _colour(state), 4) for place in places)
         body.append(f'<g data-cloud="{state}" fill-opacity="0.6">{"".join(dots)}</g>')
-    body += _state_numbers(groups)
+    body += _legend(sorted(groups), height + 8) if keyed else _state_numbers(groups)
     description = f"{len(hidden)} hidden states in {len(groups)} states of the automaton"
-    return charts.figure(_WIDTH, height, description, body)
+    return charts.figure(_WIDTH, height + 20 * keyed, description, body)
+
+
+def _legend(states: Sequence[int], y: float) -> list[str]:
+    parts = [charts.text("State", 4, y + 4, "start")]
+    for index, state in enumerate(states):
+        x = 54 + 42 * index
+        key = charts.dot((x, y), f"state {state}", _colour(state), 5)
+        parts.append(
+            f'<g data-key="{state}">{key}{charts.text(str(state), x + 9, y + 4, "start")}</g>'
+        )
+    return parts
 
 
 def _state_numbers(groups: dict[int, list[charts.Point]]) -> list[str]:
