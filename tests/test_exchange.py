@@ -31,7 +31,22 @@ STORED = ROOT / "tests" / "stored" / "result_v1"
 # Besides the usual odd ones, these mean something in DOT or AT&T text.
 HARD_SYMBOLS = (
     *ODD_SYMBOLS,
-    *("\t", "\r", "\0", "\u2028", "\udc80", "a b", " a", "\\n", "&#10;", "];", "0", "1.5", "inf"),
+    *(
+        "\t",
+        "\r",
+        "\0",
+        "\u2028",
+        "\udc80",
+        "\U0010fffd",
+        "a b",
+        " a",
+        "\\n",
+        "&#10;",
+        "];",
+        "0",
+        "1.5",
+        "inf",
+    ),
     *("ε", "<eps>", "@0@", "@_SPACE_@", "@_U+0041_@", "@_UNKNOWN_SYMBOL_@", "@", "@ ", "@_SPACE_ "),
 )
 AALPY = """digraph learnedModel {

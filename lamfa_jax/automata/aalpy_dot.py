@@ -24,7 +24,7 @@ _TOKEN = re.compile(
     )""",
     re.M | re.S | re.X,
 )
-_ESCAPE = re.compile(r'\\["\\n]|&quot;|&amp;|&#([0-9]{1,6});')
+_ESCAPE = re.compile(r'\\["\\n]|&quot;|&amp;|&#([0-9]{1,7});')
 _ESCAPED = {'"': "&quot;", "&": "&amp;", "\\": "\\\\", "\n": "\\n"}
 _UNESCAPED = {'\\"': '"'} | {escape: char for char, escape in _ESCAPED.items()}
 _STACK_LABEL = re.compile(r".+ / (push|pop)?\(.*\)")

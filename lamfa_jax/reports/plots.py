@@ -88,9 +88,7 @@ def _legend(states: Sequence[int], y: float) -> list[str]:
     for index, state in enumerate(states):
         x = 54 + 42 * index
         key = charts.dot((x, y), f"state {state}", _colour(state), 5)
-        parts.append(
-            f'<g data-key="{state}">{key}{charts.text(str(state), x + 9, y + 4, "start")}</g>'
-        )
+        parts.append(f"<g>{key}{charts.text(str(state), x + 9, y + 4, 'start')}</g>")
     return parts
 
 
