@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from lamfa_jax.cli import flag_groups
 from lamfa_jax.results.storage import load_result
@@ -58,7 +59,7 @@ def plain_samples(model_name: str, prompt: str, count: int) -> list[str | None]:
     import torch
     import transformers
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model_name)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model_name)
     model = transformers.AutoModelForCausalLM.from_pretrained(model_name, use_safetensors=True)
     torch.manual_seed(0)
     lines: list[str | None] = []

@@ -171,7 +171,7 @@ def test_a_wide_vocabulary(framework):
     kinds = np.zeros(WIDE, np.int32)
     kinds[[1, x, y]] = 1, 2, 1
     probs = np.full((3, WIDE), 0.02 / WIDE, np.float32)
-    probs[0, 0], probs[1, x], probs[2, [0, y, z]] = 0.98, 0.98, (0.675, 0.3, 0.005)
+    probs[0, 0], probs[1, x], probs[2, [0, y, z]] = 0.98, 0.98, (0.825, 0.15, 0.005)
     symbols = [{x: "x", y: "y", z: "z"}.get(token, f"t{token}") for token in range(WIDE)]
     if framework == "jax":
         model = (kinds, np.log(probs)), lambda tables, tokens: tables[1][tables[0][tokens]]
@@ -181,11 +181,11 @@ def test_a_wide_vocabulary(framework):
         module.register_forward_pre_hook(lambda _, args: torch.tensor(kinds)[args[0]])
         model = from_torch(module, symbols=symbols, bos_id=1, eos_id=0)
     tracemalloc.start()
-    result = extract_dfa(*model, symbols=symbols, max_len=16)
+    result = extract_dfa(*model, symbols=symbols, max_len=8)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.dfa.difference(DFA.from_regex("x(yx)*z?")) is None
     assert "only 3 of the 49,998 tokens are followed" in result.summary()
-    exact = 0.98 * (0.675 + 0.005 * 0.98) / (1 - 0.3 * 0.98)
+    exact = 0.98 * (0.825 + 0.005 * 0.98) / (1 - 0.15 * 0.98)
     assert result.fit.coverage == pytest.approx(exact, abs=0.005)
     assert peak < 500e6

@@ -215,7 +215,8 @@ def _counting_pruned(result: Result, study: Study, answer: Answer, all_symbols: 
         kept = f"only {study.teacher.num_symbols:,} of the {all_symbols:,} tokens are followed"
     lost = percent(min(float(tree.visits @ tree.outside), 1.0))
     note = f"{kept}, which leaves out {lost} of the model's samples; they count as not accepted"
-    coverage = covering.covered(study, tree, rule_of(answer.pdfa))
+    rule = rule_of(answer.pdfa)
+    coverage = covering.covered(tree, rule, tree.states(rule.delta))
     fit = dataclasses.replace(result.fit, coverage=coverage)
     if isinstance(model, TextModel) and model.framing.eos_ids and result.settings.eos_ids:
         settings = dataclasses.replace(result.settings, **dataclasses.asdict(model.framing))

@@ -11,6 +11,7 @@ import numpy as np
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.models.language_model import Cache
 from lamfa_jax.progress import Progress, silent
+from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.teacher import Teacher
 
 MAX_FEATURE_VALUES = 2**25  # Features are kept for the shortest prefixes, up to 128 MB.
@@ -18,6 +19,7 @@ MAX_CACHE_BYTES = 2**27  # From the first level whose caches need more, prefixes
 MAX_PROBABILITIES = 2**27  # Nodes times symbols: 512 MB.
 EXACT_DEPTH = 12
 _NARROWEST = 512
+_FLOPS_PER_TEXT = 5e8  # What one sample of a model of text may cost.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +60,7 @@ def sample_tree(
         truncated += counts[done:].sum() * weight
         words, parents, counts = words[:done], parents[:done], counts[:done]
         drawn = _split_visits(rng, counts, probs[:, :-1])
-        symbols = words[:, -1] if depth else np.zeros(1, np.int32)
+        symbols: np.ndarray = words[:, -1] if depth else np.zeros(1, np.int32)
         ends = drawn[:, -1] * weight
         depths = np.full(done, depth)
         levels.append((previous_start + parents, symbols, depths, counts * weight, ends, probs))
@@ -76,6 +78,8 @@ def sample_tree(
             truncated += counts.sum() * weight
             break
         width = _width(num_samples, depth + 1, teacher.num_symbols)
+        if isinstance(teacher.apply_fn, TextModel):
+            width = min(width, _affordable_width(num_samples, counts.sum() * weight, teacher))
         if min(width, len(counts)) > (max_nodes - total + 1) // 2:
             width, out_of_nodes = max(1, (max_nodes - total) // 4), True
         if len(counts) > width:
@@ -101,6 +105,12 @@ def _width(num_samples: int, depth: int, num_symbols: int) -> int:
     """The most nodes on a level. Long prefixes cost most and tell least; wide rows take memory."""
     share = (1 if depth <= EXACT_DEPTH else 4 / depth) * min(1, 64 / num_symbols)
     return max(int(num_samples * share), _NARROWEST, 2 * num_symbols)
+
+
+def _affordable_width(num_samples: int, going: float, teacher: Teacher) -> int:
+    """The same for a costly model of text, whose few long words would take most of the time."""
+    nodes = num_samples * _FLOPS_PER_TEXT / teacher.flops_per_token
+    return max(int(going * nodes / teacher.max_len), _NARROWEST // 2 if going > 0.5 else 64)
 
 
 def _split_visits(rng: np.random.Generator, counts: np.ndarray, probs: np.ndarray) -> np.ndarray:

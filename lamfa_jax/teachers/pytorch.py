@@ -73,7 +73,7 @@ def _apply(torch: Any, known: dict[str, bool], module: Any, tokens: np.ndarray) 
         if "features" not in known:
             # A recurrent state [layers, B, D] looks like features whenever B = T.
             sample = second if second is None else _parts(module(rows[:1, :1].repeat(3, 1)))[1]
-            known["features"] = torch.is_tensor(sample) and sample.shape[:-1] == (3, 1)
+            known["features"] = getattr(sample, "shape", ())[:-1] == (3, 1)
     if not torch.is_tensor(logits):
         return logits  # The caller says what was expected.
     return (_to_numpy(logits), _to_numpy(second)) if known["features"] else _to_numpy(logits)
