@@ -189,6 +189,9 @@ def test_a_full_or_read_only_out_dir_is_found_before_training(
         ("run --paper_k=5", "needs --method=lamfa"),
         ("run --select_by_truth", "auto never sees"),
         ("run --out_dir=", "name is empty"),
+        ("run --data=no/such/file", "cannot read 'no/such/file'"),
+        ("run --column=text", "--column needs --data"),
+        ("run --data=pyproject.toml --separator=none --regex=a", "either data or regex"),
     ],
 )
 def test_bad_input_gets_one_line_before_training(no_training, capsys, args, cause):
@@ -255,6 +258,8 @@ def test_every_setting_has_a_flag_in_the_help_and_the_manual(capsys):
         assert names <= {*group.help, "seed", "sequences"}
     assert main(["run", "--help"]) == 0
     manual = (ROOT / "docs" / "command-line.md").read_text("utf-8")
+    guide = (ROOT / "docs" / "your-data.md").read_text("utf-8")
+    manual += guide[guide.index("## Reading a file") : guide.index("## Training")]
     for text, pattern in (
         (capsys.readouterr().out, r"^  --(?:no)?(\w+)"),
         (manual, r"^\| `--(?:no)?(\w+)"),

@@ -179,6 +179,12 @@ def test_a_log_that_is_not_grouped_gets_a_warning(read):
         assert "--group_by" in read("x.csv", log, column="event", separator=separator).warnings[0]
 
 
+def test_an_event_that_is_typed_in_two_ways_gets_a_warning(read):
+    (warning,) = read("x", "open shut\nOpen. shut\n").warnings
+    assert "'Open.' and 'open'" in warning
+    assert read("x", "aA\nAa\n").warnings == ()
+
+
 @pytest.mark.parametrize(
     ("name", "content", "options", "message"),
     [

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.dataset import Dataset
@@ -14,6 +14,8 @@ from lamfa_jax.results.result import Result
 from lamfa_jax.results.summary import Row, format_rows, percent
 
 _MANY_REJECTED = 0.05
+_FEW_REJECTED = 0.01
+_LOW_CUT = 0.0005
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,21 +51,35 @@ def _reading_rows(sequences: Sequences, dataset: Dataset) -> Iterator[Row]:
         yield "", f"{longer:,} longer than max_len: each trains as a prefix, with no ending"
 
 
+def _rejected(result: Result, words: Sequence[Word]) -> int:
+    checker, counts = Checker(result.dfa), collections.Counter(words)
+    return sum(count for word, count in counts.items() if checker.check(word).fault)
+
+
+def keeping_rare_steps(
+    result: Result, words: Sequence[Word], extract: Callable[[float], Result]
+) -> Result:
+    """The result or, if it rejects many of the words, one at a low cut that halves that.
+
+    Real data has rare steps that are no noise. Typing errors are each rarer still, so a
+    low cut does little for a file of those, and the simpler rule stays.
+    """
+    rejected = _rejected(result, words)
+    if rejected <= _FEW_REJECTED * len(words) or result.cut <= _LOW_CUT:
+        return result
+    second = extract(_LOW_CUT)
+    return second if 2 * _rejected(second, words) <= rejected else result
+
+
 def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigures:
     """Counts the whole sequences, long ones included, that the rule rejects."""
-    checker = Checker(result.dfa)
-
-    def rejected(words: Sequence[Word]) -> int:
-        counts = collections.Counter(words)
-        return sum(count for word, count in counts.items() if checker.check(word).fault)
-
     return DataFigures(
         reading=sequences.reading,
         max_len=dataset.max_len,
         trained=len(dataset.train),
-        trained_rejected=rejected(dataset.train),
+        trained_rejected=_rejected(result, dataset.train),
         held_out=len(dataset.validation),
-        held_out_rejected=rejected(dataset.validation),
+        held_out_rejected=_rejected(result, dataset.validation),
     )
 
 
@@ -76,4 +92,4 @@ def rejection_rows(figures: DataFigures) -> Iterator[Row]:
         text += f", and {held_share} of the {figures.held_out:,} held out"
     yield "rejects", text
     if share > _MANY_REJECTED:
-        yield "", "a lower --min_prob keeps rarer steps; so does `lamfa check --false_alarm_rate`"
+        yield "", "--select=faithful with a lower --min_prob keeps more of them"

@@ -80,7 +80,14 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
             if job.run.select_by_truth and dataset.truth is not None:
                 arguments["is_valid"] = dataset.truth.accepts
         trained = fit(dataset, job.model, job.training, job.checkpoint_dir, progress)
-        result = extract_dfa(trained.params, trained.apply_fn, progress=progress, **arguments)
+
+        def extract(min_prob: float | None) -> Result:
+            chosen = arguments | {"min_prob": min_prob, "progress": progress}
+            return extract_dfa(trained.params, trained.apply_fn, **chosen)
+
+        result = extract(job.options.min_prob)
+        if job.data.sequences and job.options.min_prob is None and job.options.method == "auto":
+            result = data_report.keeping_rare_steps(result, dataset.train, extract)
     return trained, result
 
 

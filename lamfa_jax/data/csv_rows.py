@@ -109,11 +109,9 @@ def _select(
     width = len(names)
     for line, row in rows:
         if len(row) < width or any(row[width:]):
-            raise LineError(
-                line,
-                f"the header has {width} cells, but this row has {len(row)}; "
-                f"a cell that holds a {reading.delimiter!r} needs quotes",
-            )
+            cause = f"the header has {width} cells, but this row has {len(row)}: {row!r:.60}"
+            advice = f"; a cell that holds a {reading.delimiter!r} needs quotes"
+            raise LineError(line, cause + advice * (len(row) > width))
         if width > 1 and row[:width] == names:
             skipped["repeating the header"] += 1
             continue

@@ -2,8 +2,10 @@
 
 import collections
 import dataclasses
+import itertools
 import numbers
 import os
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 
 from lamfa_jax.automata.table import Word
@@ -68,7 +70,7 @@ def read_sequences(
         reading=found,
         description=reader.describe(),
         labels=labels.describe(len(words), left_out),
-        warnings=tuple(_warnings(words, len(shared), found)),
+        warnings=(*_log_warnings(words, len(shared), found), *_spelling_warnings(shared)),
     )
 
 
@@ -188,7 +190,17 @@ def _grouped(records: Iterable[Record], labels: _Labels) -> Iterator[tuple[Word,
     return ((tuple(word), group not in spoiled) for group, word in events.items())
 
 
-def _warnings(words: list[Word], num_distinct: int, reading: Reading) -> Iterator[str]:
+def _spelling_warnings(words: Iterable[Word]) -> Iterator[str]:
+    """Names the first two tokens that look like one event, typed in two ways."""
+    first: dict[str, str] = {}
+    for symbol in sorted(set(itertools.chain.from_iterable(words))):
+        plain = unicodedata.normalize("NFKC", symbol).casefold().rstrip(".")
+        if len(symbol) > 1 and len(plain) > 1 and first.setdefault(plain, symbol) != symbol:
+            yield f"{first[plain]!r} and {symbol!r} are read as two different symbols"
+            return
+
+
+def _log_warnings(words: list[Word], num_distinct: int, reading: Reading) -> Iterator[str]:
     log = "if the file is a log with one event a row, name its sequences with --group_by"
     short = sum(len(word) == 1 for word in words)
     if short >= _NEARLY_ALL * len(words):
