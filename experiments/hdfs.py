@@ -130,7 +130,7 @@ def detectors(folder: Path, abnormal: Path, seed: int) -> Iterator[tuple[str, li
     held_peaks, *peaks = (network_peaks(model, words) for words in (held_out, *tests))
     for rate in RATES:
         threshold = threshold_for(held_peaks, rate)
-        yield f"The network, at a rate of {rate}", [np.mean(p > threshold) for p in peaks]
+        yield f"The network, at a rate of {rate}", [(p > threshold).mean() for p in peaks]
     for n in NGRAMS:
         yield f"Any unseen {n}-gram", [unseen_ngram_share(train, words, n) for words in tests]
 

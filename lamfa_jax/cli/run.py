@@ -82,7 +82,7 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
         trained = fit(dataset, job.model, job.training, job.checkpoint_dir, progress)
 
         def extract(min_prob: float | None) -> Result:
-            chosen = arguments | {"min_prob": min_prob, "progress": progress}
+            chosen: dict[str, Any] = arguments | {"min_prob": min_prob, "progress": progress}
             return extract_dfa(trained.params, trained.apply_fn, **chosen)
 
         result = extract(job.options.min_prob)
