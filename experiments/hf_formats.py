@@ -4,6 +4,7 @@ python -m experiments.hf_formats --out_dir=runs/hf
 """
 
 import dataclasses
+import inspect
 import json
 import os
 import re
@@ -61,13 +62,15 @@ def plain_samples(model_name: str, prompt: str, count: int) -> list[str | None]:
 
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model_name)
     model = transformers.AutoModelForCausalLM.from_pretrained(model_name, use_safetensors=True)
+    past = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     torch.manual_seed(0)
     lines: list[str | None] = []
     for start in range(0, count, _BATCH):
         rows: list[list[int]] = [[] for _ in range(min(_BATCH, count - start))]
         with torch.no_grad():
-            output = model(torch.tensor([tokenizer.encode(prompt)]), logits_to_keep=1)
-            logits, cache = output.logits[:, -1].expand(len(rows), -1), output.past_key_values
+            cache = transformers.DynamicCache()
+            output = model(torch.tensor([tokenizer.encode(prompt)]), **{past: cache})
+            logits = output.logits[:, -1].expand(len(rows), -1)
             cache.batch_repeat_interleave(len(rows))
             for _ in range(_MOST_TOKENS):
                 drawn = torch.multinomial(logits.softmax(-1), 1)
@@ -82,7 +85,7 @@ def plain_samples(model_name: str, prompt: str, count: int) -> list[str | None]:
                 if not (rows := [rows[index] for index in going]):
                     break
                 cache.batch_select_indices(torch.tensor(going))
-                logits = model(drawn[going], past_key_values=cache).logits[:, -1]
+                logits = model(drawn[going], **{past: cache}).logits[:, -1]
         lines += [None] * len(rows)
     return lines
 

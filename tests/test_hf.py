@@ -310,7 +310,7 @@ def test_bad_flags(folder, tmp_path, monkeypatch, capsys, flags, message):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("text", ["é\\n\n\n字 \n", "é\\n\r\n\r\n字 "])
+@pytest.mark.parametrize("text", ["é\\n\n\n字 \n", "é\\n\r\n\r\n字 ", "é\\n\n\n字 \n \n\n"])
 def test_a_prompt_file_is_read_as_lines(tmp_path, encoding, text):
     (tmp_path / "prompt").write_bytes(text.encode(encoding))
     assert read_prompt(str(tmp_path / "prompt")) == "é\\n\n\n字 \n"
@@ -329,3 +329,12 @@ def test_a_bad_prompt_file(tmp_path, content, message):
 
 def test_escapes():
     assert unescaped(r"a\nb\\n\t\d é") == "a\nb\\n\t\\d é"
+
+
+def test_the_guide(folder, capsys):
+    """The model built here stands in for the download, with a prompt that fits its context."""
+    guide = (Path(__file__).parent.parent / "docs/your-model.md").read_text("utf-8")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL))
+    code = re.sub(r'(?m)^prompt = ".*"', r'prompt = "13:00\\n"', code)
+    exec(code.replace('"distilgpt2"', repr(str(folder))), {})
+    assert f"regex     {FORMAT}\n" in capsys.readouterr().out

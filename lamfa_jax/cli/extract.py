@@ -120,6 +120,8 @@ def read_prompt(path: str) -> str:
         except LineError as error:
             reason = re.sub(r", or \w+ --encoding", "", str(error))  # There is no such flag here.
             raise ValueError(f"{path}, {reason}") from error
+    while lines and lines[-1].isspace():  # Unseen in an editor, they would change what follows.
+        lines.pop()
     if not lines:
         raise ValueError(f"{path} is empty; for an empty prompt, write --prompt=")
     return "".join(lines)
