@@ -23,6 +23,7 @@ from experiments.benchmarks.runs import Model, print_heading, print_row, step_lo
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import read_sequences
+from lamfa_jax.extraction.options import SELECTIONS, Options
 from lamfa_jax.models.api import train_model
 from lamfa_jax.results.calibration import threshold_for
 
@@ -99,7 +100,7 @@ def network_peaks(model: Model, words: Sequence[Word]) -> np.ndarray:
     return np.array([peaks[word] for word in words])
 
 
-def run_on_split(normal: Sequence[Word], seed: int, work: Path) -> tuple[Path, Cost]:
+def run_on_split(normal: Sequence[Word], seed: int, work: Path, select: str) -> tuple[Path, Cost]:
     """Trains on a random 80%. The folder gets train.txt, test.txt and the result, run/."""
     folder = work / f"seed{seed}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -108,7 +109,9 @@ def run_on_split(normal: Sequence[Word], seed: int, work: Path) -> tuple[Path, C
     train = write_lines(folder / "train.txt", lines[:size])
     write_lines(folder / "test.txt", lines[size:])
     flags = [f"--data={train}", f"--out_dir={folder / 'run'}", f"--checkpoint_dir={work}"]
-    return folder, lamfa(["run", *flags, f"--seed={seed}"], folder / "run.log")
+    return folder, lamfa(
+        ["run", *flags, f"--seed={seed}", f"--select={select}"], folder / "run.log"
+    )
 
 
 def detectors(folder: Path, abnormal: Path, seed: int) -> Iterator[tuple[str, list[float]]]:
@@ -135,10 +138,12 @@ def detectors(folder: Path, abnormal: Path, seed: int) -> Iterator[tuple[str, li
         yield f"Any unseen {n}-gram", [unseen_ngram_share(train, words, n) for words in tests]
 
 
-def anomalies(normal: Sequence[Word], abnormal: Path, seeds: range, work: Path) -> None:
+def anomalies(
+    normal: Sequence[Word], abnormal: Path, seeds: range, work: Path, select: str
+) -> None:
     rows = collections.defaultdict(list)
     for seed in seeds:
-        folder, cost = run_on_split(normal, seed, work)
+        folder, cost = run_on_split(normal, seed, work, select)
         for name, (found, false_alarms) in detectors(folder, abnormal, seed):
             rows[name].append(f"{found:.1%} at {false_alarms:.2%}")
         result = json.loads((folder / "run" / "result.json").read_bytes())
@@ -154,7 +159,7 @@ def anomalies(normal: Sequence[Word], abnormal: Path, seeds: range, work: Path) 
 def checking(normal: Sequence[Word], abnormal: Path, work: Path) -> None:
     result = work / "seed0" / "run"
     if not result.exists():
-        run_on_split(normal, 0, work)
+        run_on_split(normal, 0, work, Options.select)
     print_heading("lamfa check", ["Input", "Lines", "Seconds", "Of CPU", "Peak MB"])
     cases = {
         "None": ([""], [1], []),
@@ -197,6 +202,7 @@ def main() -> None:
     parser.add_argument("--data_dir", type=Path, required=True, help="Holds the folder hdfs/.")
     parser.add_argument("--work_dir", type=Path, help="Keeps models and results for a rerun.")
     parser.add_argument("--seeds", type=int, default=3, help="How many splits to try.")
+    parser.add_argument("--select", choices=SELECTIONS, default=Options.select)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     args = parser.parse_args()
     train, abnormal = (args.data_dir / "hdfs" / n for n in ("hdfs_train", "hdfs_test_abnormal"))
@@ -207,7 +213,7 @@ def main() -> None:
         work = (args.work_dir or Path(scratch)).absolute()
         work.mkdir(parents=True, exist_ok=True)
         if "anomalies" in args.tables:
-            anomalies(normal, abnormal, range(args.seeds), work)
+            anomalies(normal, abnormal, range(args.seeds), work, args.select)
         if "checking" in args.tables:
             checking(normal, abnormal, work)
         if "reading" in args.tables:

@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import io
 import math
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -101,8 +103,11 @@ def main(args: Sequence[str]) -> int:
     else:
         limit = math.inf if limit is None else limit
         checker = Checker(loaded.dfa, loaded.pdfa, allow_unfinished=unfinished, max_surprisal=limit)
+    if os.path.isfile(paths[1]) and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=sys.stdout.isatty())  # Nobody waits line by line.
     with open_reader(paths[1], reading, alphabet=loaded.dfa.symbols, earlier=earlier) as reader:
         reasons = _report(_walks(checker, reader), options, checker.weighted)
+    sys.stdout.flush()
     _tell("read", f"{reader.name}: {reader.describe()}")
     _tell("flagged", _tally(reasons))
     return EXIT_FLAGGED if reasons.total() > reasons[None] else 0

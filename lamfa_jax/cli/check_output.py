@@ -1,12 +1,14 @@
 """The line that `lamfa check` prints about one sequence, as text or as JSON."""
 
+import functools
 import json
 import math
+from typing import Any
 
 from lamfa_jax.results.checker import ENDED_EARLY, Fault, Walk
 
 _SHOWN_SYMBOLS = 10
-_NO_FAULT = dict.fromkeys(Fault._fields)
+_NO_STEP = (None,) * 5
 
 
 def as_text(walk: Walk, group: str | None, weighted: bool) -> str:
@@ -40,13 +42,22 @@ def _expected(fault: Fault) -> str:
 def as_json(walk: Walk, group: str | None, weighted: bool) -> str:
     """One line of strict JSON in ASCII, with the same keys whether or not it is flagged."""
     fault = walk.fault
-    record: dict[str, object] = {"line": walk.line, "group": group, "flagged": fault is not None}
-    record |= fault._asdict() if fault else _NO_FAULT | {"line": walk.line}
-    record["step_surprisal"] = _nats(fault.step_surprisal if fault else None)
-    record["surprisal"] = _nats(walk.surprisal if weighted else None)
-    return json.dumps(record)
+    line = fault.line if fault else walk.line
+    step = _step_json(fault[2:], fault.reason) if fault else _step_json(_NO_STEP, None)
+    name = "null" if group is None else json.dumps(group)
+    surprisal = _nats(walk.surprisal if weighted else None)
+    return f'{{"line": {line}, "group": {name}, {step}, "surprisal": {surprisal}}}'
 
 
-def _nats(value: float | None) -> float | None:
+@functools.lru_cache(maxsize=1024)
+def _step_json(step: tuple[Any, ...], reason: str | None) -> str:
+    """Cached, since faults recur and encoding one takes longer than finding it."""
+    *place, surprisal = step
+    keys = ("position", "symbol", "expected", "may_end")
+    record = {"flagged": reason is not None, "reason": reason} | dict(zip(keys, place, strict=True))
+    return f'{json.dumps(record)[1:-1]}, "step_surprisal": {_nats(surprisal)}'
+
+
+def _nats(value: float | None) -> str:
     """JSON has no infinity."""
-    return round(value, 6) if value is not None and math.isfinite(value) else None
+    return f"{value:.6f}" if value is not None and math.isfinite(value) else "null"
