@@ -11,7 +11,7 @@ import resource
 import sys
 from collections.abc import Callable, Sequence
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from experiments.benchmarks import known, mlregtest, pautomac, trained
 from experiments.benchmarks.runs import Bench, print_heading, print_row
@@ -71,4 +71,5 @@ def main(argv: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
+    flags.FLAGS.set_default("verbosity", logging.WARNING)  # Orbax logs every save at length.
     app.run(main)

@@ -12,10 +12,15 @@ if TYPE_CHECKING:
     from lamfa_jax.automata.pdfa import PDFA
     from lamfa_jax.extraction.api import extract_dfa
     from lamfa_jax.extraction.options import PaperOptions
+    from lamfa_jax.extraction.watch import watch
     from lamfa_jax.models.api import train_model
     from lamfa_jax.models.language_model import LanguageModel
     from lamfa_jax.results.result import Result
     from lamfa_jax.results.storage import load_result
+    from lamfa_jax.results.timeline import Timeline
+    from lamfa_jax.teachers.flax_nnx import from_nnx
+    from lamfa_jax.teachers.huggingface import from_hf
+    from lamfa_jax.teachers.pytorch import from_torch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,9 +29,14 @@ __all__ = [
     "LanguageModel",
     "PaperOptions",
     "Result",
+    "Timeline",
     "extract_dfa",
+    "from_hf",
+    "from_nnx",
+    "from_torch",
     "load_result",
     "train_model",
+    "watch",
 ]
 
 _HOMES = {
@@ -35,9 +45,14 @@ _HOMES = {
     "LanguageModel": "models.language_model",
     "PaperOptions": "extraction.options",
     "Result": "results.result",
+    "Timeline": "results.timeline",
     "extract_dfa": "extraction.api",
+    "from_hf": "teachers.huggingface",
+    "from_nnx": "teachers.flax_nnx",
+    "from_torch": "teachers.pytorch",
     "load_result": "results.storage",
     "train_model": "models.api",
+    "watch": "extraction.watch",
 }
 
 

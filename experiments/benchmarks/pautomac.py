@@ -12,11 +12,11 @@ from experiments.benchmarks.trained import train
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.dataset import dataset_from_words
 from lamfa_jax.extraction.api import extract_dfa
-from lamfa_jax.models.api import TrainConfig
+from lamfa_jax.models.api import ModelConfig, TrainConfig
 
 # One setting for all the problems.
-NETWORK = "lstm_medium"
-TRAINING = TrainConfig()
+NETWORK = ModelConfig("lstm_medium", width=64)
+TRAINING = TrainConfig(steps=6_000, batch_size=64, learning_rate=0.02, weight_decay=0.1)
 VALIDATION_SHARE = 0.05
 NUM_SAMPLES = 50_000
 

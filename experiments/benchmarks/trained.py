@@ -16,8 +16,11 @@ from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
 _VALID_RATE_SAMPLES = 10_000
 
 
-def train(bench: Bench, dataset: Dataset, model: str, config: TrainConfig | None = None) -> Model:
-    trained = fit(dataset, ModelConfig(model), config or TrainConfig(), bench.checkpoint_dir)
+def train(
+    bench: Bench, dataset: Dataset, model: str | ModelConfig, config: TrainConfig | None = None
+) -> Model:
+    model = ModelConfig(model) if isinstance(model, str) else model
+    trained = fit(dataset, model, config or TrainConfig(), bench.checkpoint_dir)
     return trained.params, trained.apply_fn
 
 

@@ -15,3 +15,4 @@ class Answer:
     candidates: Candidates
     doubt: str | None = None  # Why the method itself holds the answer to be an approximation.
     notes: tuple[str, ...] = ()
+    exact: bool = False  # The model was clear-cut, and the method followed it to its rarest state.

@@ -128,6 +128,11 @@ def extract_dfa(
     declared = model is not None and (model.context is not None or isinstance(model, TextModel))
     if longest is None and teacher.max_len < DEFAULT_MAX_LEN and not declared:
         notes.append(f"the model fails on longer rows, so max_len was lowered to {teacher.max_len}")
+    if study.cut.lower:
+        notes.append(
+            f"some steps of probability {study.cut.lower:g} to {study.cut.value:g} were taken "
+            f"for noise; if they are legal, pass min_prob={study.cut.lower:g}"
+        )
     settings = Settings(**{k: _plain(v) for k, v in values.items()})
     result = _checked_result(study, answer, settings, notes)
     return _counting_pruned(result, study, answer, all_symbols) if pruned else result

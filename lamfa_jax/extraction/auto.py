@@ -52,7 +52,7 @@ def extract_auto(study: Study) -> Answer:
             notes = _length_note(study, rule)
     # A length limit that the rule leaves out accounts for any number of further states.
     doubt = _doubt(study, outcome) if outcome and not exact and not notes else None
-    return Answer(pdfa, frontier, candidates, doubt, notes)
+    return Answer(pdfa, frontier, candidates, doubt, notes, exact=exact is not None)
 
 
 def _search_by_fit(study: Study, search: Search, sizing: Sizing, exact: Rule | None) -> None:

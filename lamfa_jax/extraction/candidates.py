@@ -10,6 +10,7 @@ from lamfa_jax.extraction.study import Study
 _SIZE_POWER = 2.0
 # A rule that leaves this much mismatch explains too little for mismatch to choose by.
 _UNEXPLAINED = 0.2
+_MOSTLY = 0.1
 _SHARP_DROP = 10.0
 
 
@@ -45,6 +46,15 @@ class Candidates:
         """The best trade of size against mismatch, or None if no rule explains the model."""
         explaining = [c for c in self.all() if c.mismatch.total < _UNEXPLAINED]
         return min(explaining, key=lambda c: c.score, default=None)
+
+    def staircase(self, chosen: Candidate) -> list[Candidate]:
+        """The smaller rules that explain most of the model, each better than the one before."""
+        steps: list[Candidate] = []
+        for other in self.all():
+            bar = min(steps[-1].mismatch.total * 0.8, _MOSTLY) if steps else _MOSTLY
+            if len(other.rule) < len(chosen.rule) and other.mismatch.total < bar:
+                steps.append(other)
+        return steps
 
     def much_stricter(self, chosen: Candidate) -> list[Candidate]:
         """The candidates that fit far better than `chosen` once long words count too."""

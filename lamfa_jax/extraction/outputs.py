@@ -13,8 +13,7 @@ from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 
 def soft_counts(tree: PrefixTree, delta: np.ndarray) -> np.ndarray:
     """[Q, S + 1] the model's next-step distributions, summed over each state's visits."""
-    weighted = tree.probs * tree.visits[:, None].astype(np.float32)
-    return sum_rows(tree.states(delta), weighted, len(delta)).astype(np.float64)
+    return sum_rows(tree.states(delta), tree.probs, len(delta), tree.visits)
 
 
 def fit_pdfa(study: Study, rule: Rule, tree: PrefixTree) -> PDFA:

@@ -37,6 +37,16 @@ class Rule:
         return distance_to(self.allowed[:, -1] | self.endless, self.delta, self.allowed[:, :-1])
 
     @functools.cached_property
+    def shortest_via(self) -> np.ndarray:
+        """[Q, S + 1] the fewest symbols that a step commits to, itself included."""
+        return np.pad(np.nan_to_num(self.to_end[self.delta] + 1, posinf=1), ((0, 0), (0, 1)))
+
+    @functools.cached_property
+    def even_share(self) -> np.ndarray:
+        """[Q] the probability of each allowed step, were they equally likely."""
+        return 1 / np.maximum(self.allowed.sum(axis=1), 1)
+
+    @functools.cached_property
     def longest(self) -> int:
         """The length of the longest allowed prefix; the number of states if there is no longest."""
         going = np.ones(len(self), bool)
@@ -121,13 +131,12 @@ class Votes:
         self.tree = tree
         self.endless = endless
         self.allows = tree.probs > cut
-        self._votes = self.allows * tree.visits[:, None].astype(np.float32)
 
     def harden(self, delta: np.ndarray) -> Rule:
         """Allows the steps that the model allows on enough of each state's visits."""
         states = self.tree.states(delta)
         visits = np.bincount(states, self.tree.visits, len(delta))
-        votes = sum_rows(states, self._votes, len(delta))
+        votes = sum_rows(states, self.allows, len(delta), self.tree.visits)
         return Rule(delta, votes > _ALLOWING_SHARE * visits[:, None], self.endless)
 
     def mismatch(self, rule: Rule, horizon: float = np.inf) -> Mismatch:
@@ -140,11 +149,9 @@ class Votes:
         tree = self.tree
         nodes, columns, at = self._conflicts(rule)
         leaks = self.allows[nodes, columns]
-        shares = 1 / np.maximum(rule.allowed.sum(axis=1), 1)
-        steps = np.where(leaks, tree.probs[nodes, columns], shares[at])
+        steps = np.where(leaks, tree.probs[nodes, columns], rule.even_share[at])
         if horizon < np.inf:
-            left = np.pad(np.nan_to_num(rule.to_end[rule.delta] + 1, posinf=1), ((0, 0), (0, 1)))
-            steps *= leaks | (tree.depth[nodes] + left[at, columns] <= horizon)
+            steps *= leaks | (tree.depth[nodes] + rule.shortest_via[at, columns] <= horizon)
         if not steps.any():
             return Mismatch(0.0, 0.0, 0.0, None)
         mass, singly = tree.visits[nodes] * steps, tree.reach[nodes] * steps

@@ -6,9 +6,10 @@ import numpy as np
 
 from lamfa_jax.extraction.objective import normalized
 from lamfa_jax.kernels.counts import count_transitions
-from lamfa_jax.kernels.kmeans import kmeans
+from lamfa_jax.kernels.kmeans import kmeans, nearest_centers
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 
+_CLUSTERED_POINTS = 8_192
 _PLAINLY_DIFFERENT = 0.1  # Squared Hellinger distance past which suffixes are not compared.
 _SAME = 1e-6
 _RAREST_SUFFIX = 0.02
@@ -21,7 +22,13 @@ def cluster_nodes(seed: int, tree: PrefixTree, k: int) -> np.ndarray:
     A model that returns logits alone is clustered on the roots of its probabilities.
     """
     points = np.sqrt(tree.probs) if tree.features is None else tree.features
-    return kmeans(seed, points, tree.visits[: len(points)], k).labels
+    weights = tree.visits[: len(points)]
+    if len(points) <= _CLUSTERED_POINTS:
+        return kmeans(seed, points, weights, k).labels
+    # The centres come from a sample drawn by visits.
+    counts = np.random.default_rng(seed).multinomial(_CLUSTERED_POINTS, weights / weights.sum())
+    centers = kmeans(seed, points[counts > 0], counts[counts > 0].astype(float), k).centers
+    return np.unique(nearest_centers(points, centers), return_inverse=True)[1]
 
 
 def cluster_transitions(tree: PrefixTree, labels: np.ndarray) -> np.ndarray:

@@ -2,14 +2,18 @@
 
 import math
 
+import numpy as np
+
 from lamfa_jax.extraction.answer import Answer
-from lamfa_jax.extraction.objective import kl_by_node, normalized
+from lamfa_jax.extraction.objective import kl_by_node, normalized, own_loss
 from lamfa_jax.extraction.rule import Conflict, Rule
 from lamfa_jax.extraction.study import Study
+from lamfa_jax.kernels.prefix_tree import sum_rows
 from lamfa_jax.results.result import Disagreement, Fit, Verdict
 
 _MOST_MISMATCH = 0.05
-_LEAST_COVERAGE = 0.9
+_MANY_STEPS = 3
+_MOST_UNEXPLAINED = 0.02  # Nats per step.
 _LIMITS = {
     "time_limit": "time ran out before the search and its checks were done",
     "state_limit": "the model needs more states than max_states allows",
@@ -59,18 +63,36 @@ def _doubt(study: Study, answer: Answer, rule: Rule, fit: Fit) -> str | None:
             f"the model contradicts an edge of the automaton after {len(failed[0].prefix)} "
             "symbols, so more states would change the rule"
         )
+    if answer.exact:
+        return None
+    steps = answer.candidates.staircase(candidate)
+    if len(steps) >= _MANY_STEPS and len(rule) >= 2 * len(steps[0].rule):
+        return (
+            f"there is no knee: {len(steps[0].rule)} states explain most of the model, and "
+            "every few more explain a little more"
+        )
+    if _unexplained(study, rule) > _MOST_UNEXPLAINED and not _probabilities_settle(study, answer):
+        return (
+            "the model's probabilities vary within states, in ways that no small automaton explains"
+        )
     return None
 
 
 def _is_decisive(study: Study, rule: Rule, conflict: Conflict) -> bool:
     """Whether a conflict is more than noise or a length limit."""
     state = rule.run(conflict.prefix)[-1]
-    share = 1 / max(1, rule.allowed[state].sum())
     if conflict.model_allows:
-        return conflict.prob > share / 4
-    stops = conflict.column == study.teacher.num_symbols
-    left = 0 if stops else 1 + rule.to_end[rule.delta[state, conflict.column]]
-    return len(conflict.prefix) + left <= study.horizon
+        return conflict.prob > rule.even_share[state] / 4
+    return len(conflict.prefix) + rule.shortest_via[state, conflict.column] <= study.horizon
+
+
+def _unexplained(study: Study, rule: Rule) -> float:
+    """The divergence per step that is left once a prefix's state and length are both known."""
+    tree = study.votes.tree
+    cells = np.unique(tree.depth * len(rule) + tree.states(rule.delta), return_inverse=True)[1]
+    probs = normalized(tree.probs.astype(np.float64))
+    pooled = own_loss(sum_rows(cells, probs, cells.max() + 1, tree.visits)).sum()
+    return float((pooled - tree.visits @ own_loss(probs)) / tree.visits.sum())
 
 
 def _probabilities_settle(study: Study, answer: Answer) -> bool:

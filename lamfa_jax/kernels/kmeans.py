@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _CHUNK = 256  # Points are handled this many at a time, so that points × k is never held whole.
+_BLOCK = 32 * _CHUNK
 _FEWEST_SLOTS = 32
 # Squared distances below this share of the points' variance count as 0.
 _RESOLUTION = 1e-10
@@ -39,7 +40,7 @@ def kmeans(
     scale = float(np.abs(centred).max()) or 1.0
     # Padding both sizes to powers of two lets one compilation serve many calls.
     size = max(_CHUNK * 4, 1 << (len(points) - 1).bit_length())
-    slots = max(_FEWEST_SLOTS, 1 << (k - 1).bit_length())
+    slots = _slots(k)
     padding = size - len(points)
     labels, centers, inertia = _best_run(
         np.random.default_rng(seed).random((restarts, slots), np.float32),
@@ -51,6 +52,22 @@ def kmeans(
     used, labels = np.unique(np.asarray(labels)[: len(points)], return_inverse=True)
     centers = np.asarray(centers)[used] * scale + mean
     return Clustering(labels, centers, float(inertia) * scale**2 * float(weights.sum()))
+
+
+def nearest_centers(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """[N] the index of the centre ([K, D]) nearest to each point."""
+    mean, slots = centers.mean(axis=0), _slots(len(centers))
+    padded = np.pad(centers - mean, ((0, slots - len(centers)), (0, 0))).astype(np.float32)
+    labels = []
+    for start in range(0, len(points), _BLOCK):
+        block = (points[start : start + _BLOCK] - mean).astype(np.float32)
+        block = np.pad(block, ((0, _BLOCK - len(block)), (0, 0)))
+        labels.append(_nearest(block, padded, np.arange(slots) < len(centers)))
+    return np.concatenate(labels)[: len(points)]
+
+
+def _slots(k: int) -> int:
+    return max(_FEWEST_SLOTS, 1 << (k - 1).bit_length())
 
 
 @jax.jit
@@ -99,6 +116,7 @@ def _seed(
     return jax.lax.fori_loop(0, k, add, start)[:2]
 
 
+@jax.jit
 def _nearest(points: jax.Array, centers: jax.Array, active: jax.Array) -> jax.Array:
     norms = jnp.where(active, (centers**2).sum(axis=1), jnp.inf)
 

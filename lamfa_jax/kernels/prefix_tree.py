@@ -8,10 +8,17 @@ import numpy as np
 import scipy.sparse
 
 
-def sum_rows(groups: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
-    """[size, C]: the sum of the `rows` ([N, C]) in each of the `groups` ([N])."""
-    ones, starts = np.ones(len(groups), rows.dtype), np.arange(len(groups) + 1)
-    return scipy.sparse.csc_array((ones, groups, starts), shape=(size, len(groups))) @ rows
+def sum_rows(
+    groups: np.ndarray, rows: np.ndarray, size: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """[size, C]: the sum of the `rows` ([N, C]) in each of the `groups` ([N]).
+
+    It has the precision of the `weights`, if they are given. A float32 sum over a
+    large tree loses its light nodes.
+    """
+    weights = np.ones(len(groups), rows.dtype) if weights is None else weights
+    starts = np.arange(len(groups) + 1)
+    return scipy.sparse.csc_array((weights, groups, starts), shape=(size, len(groups))) @ rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
