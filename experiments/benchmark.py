@@ -23,6 +23,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "uhl": known.uhl,
     "faults": known.planted_faults,
     "paper": trained.paper_languages,
+    "regexes": trained.regexes,
     "no_rule": trained.no_rule,
     "mlregtest": mlregtest.mlregtest,
     "pautomac": pautomac.pautomac,

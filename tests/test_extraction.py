@@ -274,3 +274,46 @@ def test_the_time_limit_covers_sampling_and_checking(monkeypatch, time_limit):
     result = extract_dfa(None, lambda p, t: calls.append(0) or model(p, t), time_limit=time_limit)
     assert result.stop_reason == "time_limit"
     assert len(calls) <= time_limit + 5
+
+
+def ragged(probs, delta):
+    """A table model whose small probabilities vary with position, as a trained network's do."""
+    plain = table_model(delta, probs)
+
+    def apply_fn(params, tokens):
+        logits = plain(params, tokens)
+        wobble = np.sin(np.cumsum(tokens, axis=1))[..., None]
+        return logits + wobble * np.select([logits < -10, logits < -4], [3, 0.3], 0)
+
+    return apply_fn
+
+
+def test_the_top_of_a_ragged_floor_is_cut_and_the_summary_says_so():
+    model = ragged(
+        [[0.33, 1e-9, 0.33, 0.33], [0.003, 1e-9, 0.5, 0.5]], [[0, 0, 1, 0], [1, 1, 0, 1]]
+    )
+    result = extract_dfa(None, model, symbols=names(PARITY), num_samples=2_000)
+    assert result.dfa.difference(PARITY) is None
+    advice = float(re.search(r"pass min_prob=(\S+)", result.summary())[1])
+    assert extract_dfa(None, model, num_samples=2_000, min_prob=advice).regex == "[23]*"
+
+
+def test_a_symbol_that_is_always_rare_stays_above_a_ragged_floor():
+    probs = [[0.3, 1e-9, 0.696, 0.004, 1e-6], [0.5, 1e-9, 1e-6, 1e-6, 0.5]]
+    model = ragged(probs, [[0, 0, 0, 1, 0], [1] * 5])
+    assert extract_dfa(None, model, symbols=[None, None, *"abc"]).regex == "a*(bc*)?"
+
+
+def test_a_model_whose_errors_follow_no_small_rule_is_approximate():
+    exact = table_model(*walk_tables(PARITY, floor=1e-4))
+
+    def apply_fn(params, tokens):
+        # Each prefix raises its floor by an arbitrary amount, up to that of a legal step.
+        lift = np.sin(np.cumsum(tokens * np.arange(1, tokens.shape[1] + 1) ** 2, axis=1)) * 9
+        logits = exact(params, tokens)
+        logits[..., 0] = np.minimum(logits[..., 0] + lift * (logits[..., 0] < -5), -1)
+        return logits
+
+    result = extract_dfa(None, apply_fn, num_samples=2_000, max_len=24)
+    assert result.verdict == "approximate"
+    assert result.disagreements

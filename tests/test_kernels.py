@@ -8,7 +8,8 @@ import pytest
 from lamfa_jax import DFA, LanguageModel
 from lamfa_jax.kernels import sampler
 from lamfa_jax.kernels.counts import count_transitions
-from lamfa_jax.kernels.kmeans import kmeans, update_centers
+from lamfa_jax.kernels.kmeans import kmeans, nearest_centers, update_centers
+from lamfa_jax.kernels.prefix_tree import sum_rows
 from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.teachers import teacher as teacher_module
 from lamfa_jax.teachers.inspection import make_teacher
@@ -127,6 +128,18 @@ def test_kmeans_finds_blobs_and_their_weighted_means():
         )
     distances = ((points - found.centers[found.labels]) ** 2).sum(axis=1)
     assert found.inertia == pytest.approx(weights @ distances, rel=1e-3)
+
+
+def test_nearest_centers_match_brute_force():
+    rng = np.random.default_rng(0)
+    points, centers = 1_000 + rng.normal(size=(9_000, 5)), 1_000 + rng.normal(size=(7, 5))
+    expected = ((points[:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
+    np.testing.assert_array_equal(nearest_centers(points, centers), expected)
+
+
+def test_sums_over_many_light_nodes_keep_their_precision():
+    rows, weights = np.full((10**6, 1), 0.3, np.float32), np.full(10**6, 1e-5)
+    assert sum_rows(np.zeros(10**6, int), rows, 1, weights).item() == pytest.approx(3, rel=1e-6)
 
 
 def test_more_clusters_than_distinct_points():

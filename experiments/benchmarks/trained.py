@@ -13,6 +13,14 @@ from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.known import play
 from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
 
+# Made up after the method was written, and never used to tune it.
+REGEXES = {
+    r"-?(0|[1-3][0-3]*)(\.[0-3]+)?": "lstm_small",
+    "(on(,on)*;|off;)+!": "gru",
+    "(x(yz|zy)*x|w)*": "lstm",
+    "[A-C]{2}[0-4]{2,3}(/[pq])?": "gpt_nano",
+    "([ab]c?)*(dd|e)[ab]?": "gpt_tiny",
+}
 _VALID_RATE_SAMPLES = 10_000
 
 
@@ -48,6 +56,16 @@ def paper_languages(bench: Bench) -> None:
     print_totals("all", 2, rows)
 
 
+def regexes(bench: Bench) -> None:
+    print_heading("Other languages", ["regex", "network", "valid", *bench.methods])
+    for pattern, network in REGEXES.items():
+        dataset = make_dataset(DataConfig(regex=pattern, seed=bench.seed))
+        assert dataset.truth
+        model = train(bench, dataset, network, TrainConfig(seed=bench.seed))
+        valid = f"{network_valid_rate(model, dataset.truth):.2%}"
+        print_row([f"`{pattern}`", network, valid, *bench.run(model, dataset.truth)])
+
+
 def no_rule(bench: Bench) -> None:
     """Languages that are not regular, and networks that failed to learn one that is."""
     print_heading("No small rule", ["language", "model", "valid", *bench.methods])
@@ -57,15 +75,15 @@ def no_rule(bench: Bench) -> None:
         print_row([language, label, valid, *bench.run(model, truth)])
 
     # No word of max_len symbols tells these automata from the languages that they stand for.
-    unbounded = {"brackets": targets.brackets(100), "aⁿbⁿ": targets.equal_runs(100)}
+    unbounded = {"brackets": targets.brackets(100), "anbn": targets.equal_runs(100)}
     for name, truth in unbounded.items():
         report(name, "automaton", play(truth), truth)
-        dataset = walk_dataset(truth, seed=bench.seed)
+        dataset = walk_dataset(truth, name=name, num_strings=10_000, seed=bench.seed)
         for network in ("lstm", "lstm_small"):
             report(name, network, train(bench, dataset, network), truth)
     for name in ("parity0", "div3"):
         dataset = make_dataset(DataConfig(dataset=name, seed=bench.seed))
         assert dataset.truth
-        for network, steps in (("lstm", 0), ("lstm", 40), ("gpt_tiny", 300)):
+        for network, steps in (("lstm", 0), ("lstm", 40), ("gpt_tiny", 100), ("gpt_tiny", 300)):
             model = train(bench, dataset, network, TrainConfig(steps=steps, restarts=0))
             report(name, f"{network}, {steps} steps", model, dataset.truth)

@@ -73,12 +73,7 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
         from lamfa_jax.extraction.api import extract_dfa  # These two import JAX.
         from lamfa_jax.models.api import fit
 
-        arguments = dataclasses.asdict(job.options)
-        arguments["max_len"] = _sample_max_len(job, dataset)
-        if job.options.method != "auto":
-            arguments["paper"] = job.paper
-            if job.run.select_by_truth and dataset.truth is not None:
-                arguments["is_valid"] = dataset.truth.accepts
+        arguments = extraction_arguments(job, dataset)
         trained = fit(dataset, job.model, job.training, job.checkpoint_dir, progress)
 
         def extract(min_prob: float | None) -> Result:
@@ -89,6 +84,16 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
         if job.data.sequences and job.options.min_prob is None and job.options.method == "auto":
             result = data_report.keeping_rare_steps(result, dataset.train, extract)
     return trained, result
+
+
+def extraction_arguments(job: Job, dataset: Dataset) -> dict[str, Any]:
+    """The job's keyword arguments for `extract_dfa`. This imports JAX."""
+    arguments = dataclasses.asdict(job.options) | {"max_len": _sample_max_len(job, dataset)}
+    if job.options.method != "auto":
+        arguments["paper"] = job.paper
+        if job.run.select_by_truth and dataset.truth is not None:
+            arguments["is_valid"] = dataset.truth.accepts
+    return arguments
 
 
 def _sample_max_len(job: Job, dataset: Dataset) -> int | None:

@@ -3,13 +3,11 @@
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from lamfa_jax.cli import flag_groups, run, runtime
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import GROUPS, Job, read_job
-from lamfa_jax.data.dataset import Dataset
 from lamfa_jax.extraction.options import check_count
 from lamfa_jax.results import storage, timeline
 from lamfa_jax.results.timeline import Moment, Timeline
@@ -81,7 +79,7 @@ def _moments(job: Job, count: int) -> Iterator[Moment]:
         from lamfa_jax.extraction.watch import moments_of  # These two import JAX.
         from lamfa_jax.models.history import train_history
 
-        arguments = _extraction_arguments(job, dataset)
+        arguments = run.extraction_arguments(job, dataset)
         history = train_history(
             dataset, job.model, job.training, count, job.checkpoint_dir, progress
         )
@@ -91,11 +89,3 @@ def _moments(job: Job, count: int) -> Iterator[Moment]:
             progress(f"step {step}", done, len(history.params))
             moment = next(moments)
         yield moment
-
-
-def _extraction_arguments(job: Job, dataset: Dataset) -> dict[str, Any]:
-    arguments = dataclasses.asdict(job.options) | {"max_len": run._sample_max_len(job, dataset)}
-    if job.options.method == "auto":
-        return arguments
-    truth = dataset.truth if job.run.select_by_truth else None
-    return arguments | {"paper": job.paper, "is_valid": truth and truth.accepts}

@@ -4,6 +4,7 @@ Every probe follows the rule's own edges, without regard to their probability.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,8 @@ SWEEP_DEPTH = 12
 TAIL = 4  # Random symbols after an edge, which show a wrong target by what it allows.
 _TAILS_PER_EDGE = 2
 _SUFFIXES_PER_STATE = 6
-_MOST_PAIR_EDGES = 2**24
+_MOST_EDGE_PAIRS = 10_000
+_MOST_SEPARATING_WORK = 2**24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +73,14 @@ def edge_tests(rng: np.random.Generator, rule: Rule, max_len: int) -> Words:
             )
         ]
     )
+    # A state that the rule lacks often sits just before one that it took a long suffix to find.
+    hardest = {q: found[0] for q, found in enumerate(separating) if found and len(found[0]) > 1}
+    onward = {
+        q: [(a, *hardest[r]) for a, r in enumerate(row) if rule.allowed[q, a] and r in hardest]
+        for q, row in enumerate(rule.delta.tolist())
+    }
+    two_edges = (prefix + suffix for prefix, target in edges for suffix in onward[target])
+    rounds.append(list(itertools.islice(two_edges, _MOST_EDGE_PAIRS)))
     return Words.of(list(dict.fromkeys([(), *(w for words in rounds for w in words)])), max_len)
 
 
@@ -106,7 +116,7 @@ def separating_suffixes(rule: Rule) -> list[list[Prefix]]:
     size, edges = len(rule), rule.allowed[:, :-1]
     kind = np.unique(rule.allowed, axis=0, return_inverse=True)[1]
     left, right = np.nonzero((kind[:, None] == kind) & ~np.eye(size, dtype=bool))
-    if len(left) * edges.shape[1] > _MOST_PAIR_EDGES:
+    if len(left) * edges.shape[1] > _MOST_SEPARATING_WORK:
         return [[] for _ in range(size)]
     length = np.where(kind[:, None] == kind, np.inf, 0)
     first = np.zeros((size, size), np.intp)

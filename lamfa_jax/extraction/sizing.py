@@ -10,7 +10,8 @@ NO_DIVERGENCE = 1e-6
 _ROOMY = 0.6  # A choice above this share of the sizes tried calls for larger ones.
 _FRESH_NODES = 20_000
 _SIZE_POWER = 0.75  # Twice the states must leave 2 ** _SIZE_POWER times less divergence...
-_LARGE_DIVERGENCE = 0.02  # ...or less than that, while this many nats per step are left.
+_LARGE_DIVERGENCE = 0.006  # ...or less than that, while this many nats per step are left.
+_UNEXPLAINED = 0.02  # With this many left at the largest size, the knee may lie beyond it.
 
 
 class Sizing:
@@ -34,7 +35,7 @@ class Sizing:
     def wants_more(self, tables: list[Table], size: int) -> bool:
         """Whether tables of more than `size` states might be chosen."""
         chosen = self.choose(tables)
-        unexplained = self._faithful and self.divergence(tables[-1]) > _LARGE_DIVERGENCE
+        unexplained = self._faithful and self.divergence(tables[-1]) > _UNEXPLAINED
         return len(chosen) > _ROOMY * size or (unexplained and 2 * len(chosen) > _ROOMY * size)
 
     def divergence(self, table: Table) -> float:
