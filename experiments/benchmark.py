@@ -56,6 +56,7 @@ def main(argv: Sequence[str]) -> None:
     data, checkpoints = (
         pathlib.Path(flag.value) if flag.value else None for flag in (_DATA_DIR, _CHECKPOINT_DIR)
     )
+    logging.set_verbosity(logging.WARNING)  # Orbax logs every save at length.
     bench = Bench(_METHODS.value, _SEED.value, data, checkpoints)
     try:
         for name in {"mlregtest", "pautomac"}.intersection(_TABLES.value):
@@ -72,5 +73,4 @@ def main(argv: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    flags.FLAGS.set_default("verbosity", logging.WARNING)  # Orbax logs every save at length.
     app.run(main)

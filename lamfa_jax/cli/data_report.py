@@ -59,16 +59,21 @@ def _rejected(result: Result, words: Sequence[Word]) -> int:
 def keeping_rare_steps(
     result: Result, words: Sequence[Word], extract: Callable[[float], Result]
 ) -> Result:
-    """The result or, if it rejects many of the words, one at a low cut that halves that.
+    """The result, or one at a low cut if that serves the words better.
 
-    Real data has rare steps that are no noise. Typing errors are each rarer still, so a
-    low cut does little for a file of those, and the simpler rule stays.
+    Real data has rare steps that are no noise. They may be cut along with it, or leave
+    no gap to cut at. Typing errors are each rarer still, so a low cut does little for a
+    file of those, and the simpler rule stays.
     """
     rejected = _rejected(result, words)
-    if rejected <= _FEW_REJECTED * len(words) or result.cut <= _LOW_CUT:
+    if result.cut < _LOW_CUT and result.pdfa.allowed.all():
+        tolerated = _MANY_REJECTED * len(words)
+    elif result.cut > _LOW_CUT and rejected > _FEW_REJECTED * len(words):
+        tolerated = rejected / 2
+    else:
         return result
     second = extract(_LOW_CUT)
-    return second if 2 * _rejected(second, words) <= rejected else result
+    return second if _rejected(second, words) <= tolerated else result
 
 
 def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigures:

@@ -10,6 +10,7 @@ from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.extraction import covering
 from lamfa_jax.extraction.answer import Answer
 from lamfa_jax.extraction.auto import extract_auto
+from lamfa_jax.extraction.challenges import decisive_conflicts
 from lamfa_jax.extraction.disagreements import find_disagreements
 from lamfa_jax.extraction.fit import agreement_by_length, measure_fit
 from lamfa_jax.extraction.limits import CHECKING, FRESH_SAMPLING, Limits
@@ -181,6 +182,7 @@ def _checked_result(study: Study, answer: Answer, settings: Settings, notes: lis
         *examiner.edges(rule).conflicts,
         *examiner.sweep(rule).conflicts,
         *walks.conflicts,
+        *decisive_conflicts(study, answer.candidates, answer.candidates.add(rule)),
         *study.votes.shortest_conflicts(rule),
     ]
     disagreements = find_disagreements(study, dfa, conflicts, length)

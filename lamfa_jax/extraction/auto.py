@@ -6,6 +6,7 @@ from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.extraction import length_limit, probes, starts
 from lamfa_jax.extraction.answer import STATE_PRICE, Answer
 from lamfa_jax.extraction.candidates import Candidates
+from lamfa_jax.extraction.challenges import surviving
 from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.extraction.outputs import fit_pdfa, make_pdfa
 from lamfa_jax.extraction.questioning import Outcome, learn_exactly, learn_from_sample
@@ -19,6 +20,7 @@ _SEARCH_NODES = {"simple": 8_000, "faithful": 40_000}
 _SEARCH_CELLS = 2**21  # Nodes times symbols.
 _WORTH_ANOTHER_ROUND = 0.9
 _NOTICEABLE = 0.01
+_LENIENT_SHARES = (0.1, 0.02, 0.002)
 
 
 def extract_auto(study: Study) -> Answer:
@@ -106,7 +108,7 @@ def _simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule
         kept = length_limit.is_part_of_rule(tree, knee.rule, exact, exact=True)
         return exact if kept else knee.rule
     if not knee:
-        return by_fit.minimize()
+        return _covering_most(study, by_fit).minimize()
     if knee.rule.cyclic and math.isfinite(study.horizon):
         limited = length_limit.up_to(knee.rule, int(study.longest))
         if len(limited) <= study.options.max_states:
@@ -114,7 +116,15 @@ def _simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule
     for other in sorted(candidates.much_stricter(knee), key=lambda candidate: candidate.score):
         if length_limit.is_part_of_rule(tree, knee.rule, other.rule, exact=False):
             return other.rule
-    return knee.rule
+    return surviving(study, candidates, knee).rule
+
+
+def _covering_most(study: Study, rule: Rule) -> Rule:
+    """Where no rule explains the model, one that errs by allowing too much is the more useful."""
+    for share in _LENIENT_SHARES:
+        if study.votes.mismatch(rule).leak > _NOTICEABLE:
+            rule = study.votes.harden(rule.delta, share)
+    return rule
 
 
 def _length_note(study: Study, rule: Rule) -> tuple[str, ...]:

@@ -10,6 +10,9 @@ from lamfa_jax.extraction.study import Study
 _SIZE_POWER = 2.0
 # A rule that leaves this much mismatch explains too little for mismatch to choose by.
 _UNEXPLAINED = 0.2
+_DIFFUSE = 1e-4
+_ALIKE = 1.5
+_MOST_RIVALS = 4
 _MOSTLY = 0.1
 _SHARP_DROP = 10.0
 
@@ -19,6 +22,13 @@ class Candidate:
     rule: Rule  # Minimal.
     mismatch: Mismatch  # Within the model's horizon.
     error: float  # The mismatch as one number, no finer than the sample can tell.
+
+    @property
+    def explains(self) -> bool:
+        """More mismatch is tolerated if no single conflict is likely, as near a length limit."""
+        total, heaviest = self.mismatch.total, self.mismatch.heaviest
+        diffuse = heaviest < _DIFFUSE * total and self.mismatch.leak < _MOSTLY * total
+        return total < (2 if diffuse else 1) * _UNEXPLAINED
 
     @property
     def score(self) -> float:
@@ -44,17 +54,28 @@ class Candidates:
 
     def knee(self) -> Candidate | None:
         """The best trade of size against mismatch, or None if no rule explains the model."""
-        explaining = [c for c in self.all() if c.mismatch.total < _UNEXPLAINED]
+        explaining = [c for c in self.all() if c.explains]
         return min(explaining, key=lambda c: c.score, default=None)
 
     def staircase(self, chosen: Candidate) -> list[Candidate]:
-        """The smaller rules that explain most of the model, each better than the one before."""
+        """The smaller rules that explain most of the model, each better than the one before.
+
+        There are none if `chosen` ends in a drop so sharp that they were only steps towards it.
+        """
         steps: list[Candidate] = []
         for other in self.all():
             bar = min(steps[-1].mismatch.total * 0.8, _MOSTLY) if steps else _MOSTLY
-            if len(other.rule) < len(chosen.rule) and other.mismatch.total < bar:
+            worse = len(other.rule) < len(chosen.rule) and other.error > _ALIKE * chosen.error
+            if worse and other.mismatch.total < bar:
                 steps.append(other)
-        return steps
+        left = chosen.mismatch.total + 1 / self._study.options.num_samples
+        return [] if steps and steps[-1].mismatch.total > 3 * _SHARP_DROP * left else steps
+
+    def rivals(self, chosen: Candidate) -> list[Candidate]:
+        """A few rules, no smaller and not much larger, that explain the sample about as well."""
+        size = len(chosen.rule)
+        alike = [c for c in self.all() if c is not chosen and c.error <= _ALIKE * chosen.error]
+        return [c for c in alike if size <= len(c.rule) <= _ALIKE * size + 2][:_MOST_RIVALS]
 
     def much_stricter(self, chosen: Candidate) -> list[Candidate]:
         """The candidates that fit far better than `chosen` once long words count too."""

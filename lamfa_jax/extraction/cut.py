@@ -103,7 +103,7 @@ class _Spectrum:
         return Cut(float(f"{np.exp(_GRID[best]):.2g}"), float(np.exp(min(depth[best] / 8, 1.2))))
 
     def is_flat_below(self, cut: float) -> bool:
-        """Whether the floor is one level, as masking or smoothing leaves it and training does not."""
+        """Whether the floor is one level, as after masking or smoothing, and not after training."""
         below = np.log(cut) > _GRID
         steps, outside = self._steps * below, self._outside * below
         if steps.sum() < 1e-3:

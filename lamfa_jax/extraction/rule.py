@@ -132,12 +132,12 @@ class Votes:
         self.endless = endless
         self.allows = tree.probs > cut
 
-    def harden(self, delta: np.ndarray) -> Rule:
-        """Allows the steps that the model allows on enough of each state's visits."""
+    def harden(self, delta: np.ndarray, share: float = _ALLOWING_SHARE) -> Rule:
+        """Allows the steps that the model allows on more than `share` of a state's visits."""
         states = self.tree.states(delta)
         visits = np.bincount(states, self.tree.visits, len(delta))
         votes = sum_rows(states, self.allows, len(delta), self.tree.visits)
-        return Rule(delta, votes > _ALLOWING_SHARE * visits[:, None], self.endless)
+        return Rule(delta, votes > share * visits[:, None], self.endless)
 
     def mismatch(self, rule: Rule, horizon: float = np.inf) -> Mismatch:
         """Weighs the conflicts, up to the first step on each path that the rule forbids.

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from lamfa_jax.extraction.answer import Answer
+from lamfa_jax.extraction.challenges import decisive_conflicts
 from lamfa_jax.extraction.objective import kl_by_node, normalized, own_loss
-from lamfa_jax.extraction.rule import Conflict, Rule
+from lamfa_jax.extraction.rule import Rule
 from lamfa_jax.extraction.study import Study
 from lamfa_jax.kernels.prefix_tree import sum_rows
 from lamfa_jax.results.result import Disagreement, Fit, Verdict
@@ -57,7 +58,7 @@ def _doubt(study: Study, answer: Answer, rule: Rule, fit: Fit) -> str | None:
     if candidate.mismatch.total > _MOST_MISMATCH:
         share = min(candidate.mismatch.total, 1)
         return f"model and automaton differ on what may come next in about {share:.0%} of strings"
-    failed = [c for c in study.examiner.edges(rule).conflicts if _is_decisive(study, rule, c)]
+    failed = decisive_conflicts(study, answer.candidates, candidate)
     if failed:
         return (
             f"the model contradicts an edge of the automaton after {len(failed[0].prefix)} "
@@ -76,14 +77,6 @@ def _doubt(study: Study, answer: Answer, rule: Rule, fit: Fit) -> str | None:
             "the model's probabilities vary within states, in ways that no small automaton explains"
         )
     return None
-
-
-def _is_decisive(study: Study, rule: Rule, conflict: Conflict) -> bool:
-    """Whether a conflict is more than noise or a length limit."""
-    state = rule.run(conflict.prefix)[-1]
-    if conflict.model_allows:
-        return conflict.prob > rule.even_share[state] / 4
-    return len(conflict.prefix) + rule.shortest_via[state, conflict.column] <= study.horizon
 
 
 def _unexplained(study: Study, rule: Rule) -> float:
