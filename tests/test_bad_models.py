@@ -114,6 +114,7 @@ def nan_after_three_ones(params, tokens):
         (lambda p, t: {"logits": GOOD(p, t)}, "returned a dict"),
         (lambda p, t: (GOOD(p, t),) * 3, "3 values"),
         (lambda p, t: GOOD(p, t).astype(int), "expected floats"),
+        (lambda p, t: GOOD(p, t.reshape(1, t.shape[1])), "on a batch of several rows"),
         (lambda t: t, "exactly these two arguments"),
         (None, "must be callable"),
     ],
@@ -134,6 +135,7 @@ def test_bad_outputs(apply_fn, message):
         ({"symbols": ["0", "1"]}, "2 entries.*4 logits"),
         ({"symbols": [None, None, "a", "a"]}, "distinct"),
         ({"symbols": [None, None, "a", ""]}, "non-empty"),
+        ({"symbols": {"</s>": 0, "<s>": 1, "b": 3, "a": 2}}, "which a dict does not"),
         ({"symbols": [None] * 4}, "left as a symbol"),
         ({"eos_id": 4}, "eos_id.*4 tokens"),
         ({"eos_id": -1}, "eos_id takes token ids"),
@@ -160,3 +162,10 @@ def test_bad_arguments(arguments, message):
 def test_bad_paper_constants():
     with pytest.raises(ValueError, match="temperature"):
         PaperOptions(temperature=0)
+
+
+def test_a_cache_without_a_batch_axis():
+    stepping = {"init_cache": lambda p, n: np.zeros(()), "step": lambda p, cache, t: None}
+    model = LanguageModel(GOOD, symbols=names(END0), bos_id=1, eos_id=0, **stepping)
+    with pytest.raises(ValueError, match="batch as its first axis"):
+        extract_dfa(None, model)

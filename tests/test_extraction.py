@@ -4,12 +4,13 @@ import dataclasses
 import itertools
 import re
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from experiments.benchmarks import targets
-from lamfa_jax import DFA, PaperOptions, extract_dfa, load_result
+from lamfa_jax import DFA, LanguageModel, PaperOptions, extract_dfa, load_result
 from lamfa_jax.extraction import examiner, limits
 from lamfa_jax.teachers.known import play
 from tests.playing import names, step_probs, table_model, walk_tables
@@ -317,3 +318,57 @@ def test_a_model_whose_errors_follow_no_small_rule_is_approximate():
     result = extract_dfa(None, apply_fn, num_samples=2_000, max_len=24)
     assert result.verdict == "approximate"
     assert result.disagreements
+
+
+def only(token):
+    return np.where(np.isin(np.arange(4), [0, token]), 0, -np.inf).astype("f")
+
+
+def test_weights_inside_a_jitted_function_are_not_frozen():
+    def apply_fn(_, tokens):
+        return network(tokens)
+
+    for token in (2, 3):
+        network = jax.jit(lambda tokens, table=jnp.tile(only(token), (4, 1)): table[tokens])  # noqa: B008
+        assert extract_dfa(None, apply_fn, max_len=8, num_samples=100).regex == f"{token}*"
+
+
+def test_parameters_that_are_not_arrays_leave_the_model_jitted():
+    traced = []
+
+    def apply_fn(params, tokens):
+        traced.append(isinstance(tokens, jax.core.Tracer))
+        return jnp.broadcast_to(params["logits"], (*tokens.shape, len(params["name"])))
+
+    result = extract_dfa({"logits": only(2), "name": "four"}, apply_fn, max_len=8, progress=None)
+    assert result.regex == "2*"
+    assert all(traced)
+
+
+@pytest.mark.parametrize(("rare", "floor"), [(3e-4, 0), (1e-4, 0), (3e-4, 1e-9)])
+def test_a_very_rare_step_of_a_masked_model_stays(rare, floor):
+    model = table_model([[0, 0, 1, 1], [1] * 4], [[floor, 0, 1, rare], [1, 0, floor, floor]])
+    assert extract_dfa(None, model, symbols=[None, None, *"ab"]).regex == "[ab]"
+
+
+def test_symbols_that_the_sample_never_draws_lead_where_their_neighbours_do():
+    truth = DFA.from_regex("a{3}[\u4e00-\u51e7]")
+    tables = table_model(*walk_tables(truth, floor=0))
+    model = LanguageModel(tables, symbols=names(truth), bos_id=1, eos_id=0, flops_per_token=1e9)
+    result = extract_dfa(None, model, num_samples=300, max_len=6)
+    assert result.dfa.difference(truth) is None
+
+
+def test_dead_ends_count_as_never_stopping():
+    model = table_model([[0, 0, 1, 2], [1] * 4, [2] * 4], [[0, 0, 0.1, 0.9], [1, 0, 0, 0], [0] * 4])
+    result = extract_dfa(None, model)
+    assert (result.regex, result.verdict) == ("2", "approximate")
+    assert result.fit.truncated == pytest.approx(0.9, abs=0.02)
+    stream = extract_dfa(None, model, eos_id=None, symbols=[None, None, *"ab"], length=4)
+    assert (stream.dfa.num_states, stream.verdict) == (0, "approximate")
+
+
+def test_faithful_keeps_a_rule_too_rare_to_improve_the_fit():
+    edges = {(n, "a"): min(n + 1, 9) for n in range(10)} | {(n, "b"): 0 for n in range(9)}
+    truth = DFA.from_edges("ab", edges, range(10))
+    assert extract(truth, select="faithful").dfa.difference(truth) is None

@@ -16,8 +16,10 @@ from lamfa_jax.models.api import ModelConfig, TrainConfig
 
 # One setting for all the problems.
 NETWORK = ModelConfig("lstm_medium", width=64)
-TRAINING = TrainConfig(steps=6_000, batch_size=64, learning_rate=0.02, weight_decay=0.1)
-VALIDATION_SHARE = 0.05
+TRAINING = TrainConfig(steps=3_000, batch_size=128, learning_rate=0.015, weight_decay=0.03)
+# With nothing held out, training runs to the end of its schedule. An earlier step may validate
+# better, but its errors do not cancel over a state's prefixes.
+VALIDATION_SHARE = 0
 NUM_SAMPLES = 50_000
 
 

@@ -53,7 +53,7 @@ def extract_dfa(
     max_states: int = Options.max_states,
     max_nodes: int = Options.max_nodes,
     paper: PaperOptions | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Result:
     """Extracts the automaton that a sequence model has learned.
 
@@ -96,7 +96,7 @@ def extract_dfa(
         max_states=max_states,
         max_nodes=max_nodes,
     )
-    limits = Limits(time_limit)
+    limits, progress = Limits(time_limit), progress or silent
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
     framing = resolve_framing(model, bos_id, eos_id, prompt)
     _check_method(method, is_valid, paper)
@@ -187,9 +187,9 @@ def _checked_result(study: Study, answer: Answer, settings: Settings, notes: lis
     ]
     disagreements = find_disagreements(study, dfa, conflicts, length)
     fit = measure_fit(study, answer.pdfa)
-    verdict, verdict_reason = judge(study, answer, rule, fit, disagreements)
+    verdict, verdict_reason = judge(study, answer, dfa, fit, disagreements)
     regex = to_regex(dfa)
-    frontier = _frontier(answer.frontier, length)
+    frontier = _frontier(study, answer.frontier, length)
     study.progress("checking", 1, 1)
     return Result(
         dfa=dfa,
@@ -231,14 +231,18 @@ def _counting_pruned(result: Result, study: Study, answer: Answer, all_symbols: 
     return dataclasses.replace(result, fit=fit, notes=(*result.notes, note))
 
 
-def _frontier(found: list[tuple[float, PDFA]], length: int | None) -> tuple[FrontierPoint, ...]:
-    """The automata that fit better than every smaller one."""
-    if length is not None:
-        small = [(kl, p) for kl, p in found if (p.num_states - 1) * length <= _FRONTIER_STATES]
-        found = [(kl, ending_at(pdfa, length)) for kl, pdfa in small]
+def _frontier(
+    study: Study, found: list[tuple[float, PDFA]], length: int | None
+) -> tuple[FrontierPoint, ...]:
+    """The automata that fit better than every smaller one, as far as time allows."""
     points: list[FrontierPoint] = []
     for kl, pdfa in sorted(found, key=lambda point: (point[1].num_states, point[0])):
+        too_large = length is not None and pdfa.num_states * length > _FRONTIER_STATES
+        if points and (too_large or study.limits.overdue):
+            break
         if not points or kl < points[-1].kl:
+            pdfa = pdfa if length is None else ending_at(pdfa, length)
+            points = [point for point in points if point.num_states < pdfa.num_states]
             size = pdfa.num_states
             points.append(FrontierPoint(num_states=size, kl=kl, dfa=pdfa.to_dfa(), pdfa=pdfa))
     return tuple(points)

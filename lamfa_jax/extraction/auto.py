@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from lamfa_jax.automata.explore import StateLimitError, explore
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.extraction import length_limit, probes, starts
 from lamfa_jax.extraction.answer import STATE_PRICE, Answer
@@ -18,6 +21,8 @@ from lamfa_jax.extraction.study import Study
 _FIRST_SIZE = 24
 _SEARCH_NODES = {"simple": 8_000, "faithful": 40_000}
 _SEARCH_CELLS = 2**21  # Nodes times symbols.
+_POLISH_CELLS = 2**25
+_POLISH_ROUNDS = 5
 _WORTH_ANOTHER_ROUND = 0.9
 _NOTICEABLE = 0.01
 _LENIENT_SHARES = (0.1, 0.02, 0.002)
@@ -46,7 +51,8 @@ def extract_auto(study: Study) -> Answer:
     by_fit = rules[tables.index(sizing.choose(tables))]
     notes: tuple[str, ...] = ()
     if faithful:
-        pdfa = fit_pdfa(study, by_fit, tree)
+        by_fit = study.votes.harden(_polished_on_all(study, by_fit.delta))
+        pdfa = fit_pdfa(study, _refined_by(study, by_fit, exact) if exact else by_fit, tree)
     else:
         rule = _simple_rule(study, candidates, by_fit, exact)
         pdfa = _with_probabilities(study, search.objective, rule, rules)
@@ -117,6 +123,36 @@ def _simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule
         if length_limit.is_part_of_rule(tree, knee.rule, other.rule, exact=False):
             return other.rule
     return surviving(study, candidates, knee).rule
+
+
+def _polished_on_all(study: Study, delta: np.ndarray) -> np.ndarray:
+    """Aims the rare edges too, which the search's smaller tree never took.
+
+    Each that points astray mixes the rest of its strings into the wrong states' outputs.
+    """
+    tree = study.sample.tree
+    if len(tree) <= _SEARCH_NODES["faithful"] or study.limits.expired():
+        return delta
+    nodes = _POLISH_CELLS // (len(delta) + 2 * tree.num_symbols)
+    search = Search(Objective(tree.thinned(study.rng, nodes)), study.limits.expired)
+    return search.polish(search.objective.fit(delta), _POLISH_ROUNDS)[0].delta
+
+
+def _refined_by(study: Study, rule: Rule, exact: Rule) -> Rule:
+    """The rule's states, split so as to allow just what the model is known to allow."""
+    if rule.minimize().key() == exact.key():
+        return rule
+    ours, theirs, allowed = rule.delta.tolist(), exact.delta.tolist(), exact.allowed.tolist()
+
+    def successors(pair: tuple[int, int]) -> list[tuple[int, int]]:
+        targets = zip(ours[pair[0]], theirs[pair[1]], allowed[pair[1]], strict=False)
+        return [(q, r) if is_allowed else (0, 0) for q, r, is_allowed in targets]
+
+    try:
+        pairs, delta = explore((0, 0), successors, max_states=study.options.max_states)
+    except StateLimitError:
+        return exact
+    return Rule(delta.astype(np.intp), exact.allowed[[r for _, r in pairs]], exact.endless)
 
 
 def _covering_most(study: Study, rule: Rule) -> Rule:

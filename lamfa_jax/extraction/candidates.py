@@ -32,7 +32,7 @@ class Candidate:
 
     @property
     def score(self) -> float:
-        return math.log(self.error) + _SIZE_POWER * math.log(len(self.rule))
+        return math.log(self.error) + _SIZE_POWER * math.log(len(self.rule) + 1)
 
 
 class Candidates:
@@ -69,7 +69,7 @@ class Candidates:
             if worse and other.mismatch.total < bar:
                 steps.append(other)
         left = chosen.mismatch.total + 1 / self._study.options.num_samples
-        return [] if steps and steps[-1].mismatch.total > 3 * _SHARP_DROP * left else steps
+        return [] if steps and steps[-1].mismatch.total > 1.5 * _SHARP_DROP * left else steps
 
     def rivals(self, chosen: Candidate) -> list[Candidate]:
         """A few rules, no smaller and not much larger, that explain the sample about as well."""
@@ -87,4 +87,4 @@ class Candidates:
     def _error(self, mismatch: Mismatch) -> float:
         # A missing state shows in one likely conflict, and noise in many unlikely ones.
         resolution = 1 / self._study.options.num_samples
-        return math.sqrt((mismatch.total + resolution) * (mismatch.heaviest + resolution / 100))
+        return math.sqrt((mismatch.total + resolution) * (mismatch.heaviest + resolution / 10))

@@ -13,6 +13,7 @@ _SHALLOWEST_GAP = 2.5  # In nats of density, below the peaks on both sides.
 _MOST_MASS = 0.3
 _HIGH_CUT = 0.02
 _FAINT = 1e-3
+_RAREST_LEGAL = 3e-5
 _TYPICAL_STEP = 0.1
 _NOTICEABLE_SHARE = 2e-4  # Per step.
 
@@ -53,6 +54,8 @@ def find_cut(tree: PrefixTree, *, endless: bool, num_outside: int) -> Cut:
     if not spectrum.shares.any():
         return Cut(0.0)
     cut = spectrum.deepest_gap(_FLAT_FLOOR)
+    if cut.value and (under := spectrum.gap_under_rare_steps(cut.value)):
+        return under
     if not cut.value or spectrum.is_flat_below(cut.value):
         return cut
     ragged = spectrum.deepest_gap(_RAGGED_FLOOR)
@@ -79,6 +82,7 @@ class _Spectrum:
         # Tokens that can never be right show where the floor is, unless they are masked.
         each = tree.outside / max(num_outside, 1)
         self._outside = _histogram(each, weights * (each > _MASKED))
+        self._likeliest = _histogram(tree.probs.max(axis=1), tree.visits * tree.probs.any(axis=1))
         self._endings = _histogram(tree.probs[:, -1], tree.ends)
 
     def deepest_gap(self, prior: _Prior) -> Cut:
@@ -110,9 +114,22 @@ class _Spectrum:
             return _spread(outside) < 0.35
         return _spread(steps) < 0.5 or _spread(steps + outside) < 2.3
 
+    def gap_under_rare_steps(self, cut: float) -> Cut | None:
+        """A lower cut, if only a few steps lie between this one and a flat floor far beneath."""
+        # A token that is never possible says nothing of where the model puts forbidden steps.
+        used = self._by_step[:, np.log(_RAREST_LEGAL) < _GRID].any(axis=1)
+        below = self._by_step[used].sum(axis=0) * (np.log(cut) > _GRID)
+        rare = below * (np.log(_RAREST_LEGAL) < _GRID)
+        floor = below - rare
+        if not 0 < rare.sum() <= floor.sum() or _spread(floor) > 0.5:
+            return None
+        top, bottom = _GRID[np.flatnonzero(floor)[-1]], _GRID[np.flatnonzero(rare)[0]]
+        return Cut(float(f"{np.exp(bottom - 3):.2g}"), 3.0) if bottom - top > 6 else None
+
     def _plausible(self, mass: np.ndarray) -> np.ndarray:
         """[grid] bool: where a cut would leave a model that makes sense."""
         plausible = np.cumsum(self.shares) <= _MOST_MASS * self.shares.sum()
+        plausible &= np.cumsum(self._likeliest) <= 0.05 * self._likeliest.sum()  # No way on.
         if self._endings.sum() > 0.5:
             # However unlikely stopping is, a model that does stop has not forbidden it.
             plausible &= np.cumsum(self._endings) < 0.5 * self._endings.sum()

@@ -81,8 +81,9 @@ class Examiner:
     def compare(self, rule: Rule, words: Words) -> Findings:
         """Compares model and rule on every step that could follow every prefix of the words."""
         first = np.full(len(words), np.inf)
-        column, model_allows = np.zeros(len(words), np.intp), np.zeros(len(words), bool)
-        prob, asked, undecided = np.zeros(len(words)), np.zeros(len(words), bool), False
+        # [2, B]: the likeliest step there that only the rule allows, and that only the model does.
+        column, prob = np.full((2, len(words)), -1), np.zeros((2, len(words)))
+        asked, undecided = np.zeros(len(words), bool), False
         for rows, probs in self.teacher.read(words.symbols, words.lengths):
             probs = probs[..., :-1]
             states = np.zeros(probs.shape[:2], np.intp)
@@ -95,10 +96,13 @@ class Examiner:
                 parted = differs.any(axis=2) & inside
                 found = np.flatnonzero(parted.any(axis=1))
                 at = parted[found].argmax(axis=1)
-                step = differs[found, at].argmax(axis=1)
-                first[rows[found]], column[rows[found]] = at, step
-                prob[rows[found]] = probs[found, at, step]
-                model_allows[rows[found]] = ~rule.allowed[states[found, at], step]
+                first[rows[found]] = at
+                there = probs[found, at]
+                for direction in (0, 1):
+                    wrong = differs[found, at] & ((there > self.cut.value) == direction)
+                    step = np.where(wrong, there, -1).argmax(axis=1)
+                    column[direction, rows[found]] = np.where(wrong.any(axis=1), step, -1)
+                    prob[direction, rows[found]] = there[np.arange(len(found)), step]
             if not undecided and (near := self.cut.undecided(probs)).any():
                 undecided = bool(
                     (near.any(axis=2) & inside & (positions <= first[rows, None])).any()
@@ -107,12 +111,13 @@ class Examiner:
             if not asked.all() and self._expired():
                 break
         conflicts: dict[Conflict, None] = {}
-        for direction in (False, True):
-            rows = np.flatnonzero(np.isfinite(first) & (model_allows == direction))
+        for direction in (0, 1):
+            rows = np.flatnonzero(column[direction] >= 0)
             kept = len(conflicts) + _KEPT_CONFLICTS
             for row in rows[np.argsort(first[rows], kind="stable")]:
                 prefix = tuple(words.symbols[row, : int(first[row])].tolist())
-                conflicts[Conflict(prefix, int(column[row]), direction, float(prob[row]))] = None
+                step, chance = int(column[direction, row]), float(prob[direction, row])
+                conflicts[Conflict(prefix, step, bool(direction), chance)] = None
                 if len(conflicts) == kept:
                     break
         ordered = sorted(conflicts, key=lambda conflict: len(conflict.prefix))

@@ -20,6 +20,11 @@ class Limits:
     def seconds(self) -> float:
         return time.monotonic() - self._start
 
+    @property
+    def overdue(self) -> bool:
+        """Whether a stage was cut short and the whole limit is up, so that extras are left out."""
+        return self.stop_reason == "time_limit" and self.seconds > self._time_limit
+
     def enter(self, stage: float) -> None:
         self._stage = stage
 

@@ -14,6 +14,7 @@ from lamfa_jax.automata.explore import access_words
 from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 
 SMALLEST_PROB = 1e-9
+_MANY_EDGES = 32
 _SEARCH_SMOOTHING = 1e-4  # So that one step that a state has never made does not rule it out.
 
 
@@ -65,12 +66,15 @@ class Objective:
     def tidy(self, table: Table) -> Table:
         """The table less the states that no node visits.
 
-        An edge that no node takes goes where its symbol most often leads.
+        An edge that no node takes goes where its symbol most often leads. Over a wide
+        alphabet, where most symbols are rare, it follows its state's busiest edge instead.
         """
-        tree = self.tree
+        tree, traffic = self.tree, self.traffic(table)
         arrivals = np.zeros((tree.num_symbols, len(table)))
         np.add.at(arrivals, (tree.symbol[1:], table.states[1:]), tree.visits[1:])
-        delta = np.where(self.traffic(table) > 0, table.delta, arrivals.argmax(axis=1))
+        busiest = np.take_along_axis(table.delta, traffic.argmax(axis=1, keepdims=True), axis=1)
+        wide = np.count_nonzero(traffic, axis=1, keepdims=True) > _MANY_EDGES
+        delta = np.where(traffic > 0, table.delta, np.where(wide, busiest, arrivals.argmax(axis=1)))
         order, delta = reachable_part(delta)
         number = np.zeros(len(table), np.intp)
         number[order] = np.arange(len(order))

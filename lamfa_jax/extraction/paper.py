@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,14 +34,14 @@ def extract_paper(
     if study.options.min_prob is not None:
         options = dataclasses.replace(options, output_threshold=study.options.min_prob)
     objective = Objective(study.sample.tree.thinned(study.rng, _FIT_NODES))
-    divergence = functools.cache(lambda clusters: clusters.kl(objective.tree, options))
+    divergence = functools.lru_cache(2)(lambda clusters: clusters.kl(objective.tree, options))
     if is_valid:
         accuracy = _ValidRate(study, options, is_valid, length)
-        steps = [_choose_k(study, options, accuracy)]
+        first = _choose_k(study, options, accuracy)
     else:
         # The share of a single state's divergence that the clusters remove, in percent.
         whole = objective.fit(np.zeros((1, objective.tree.num_symbols), np.intp)).kl + 1e-6
-        steps = [_choose_k(study, options, lambda c: 100 * (1 - divergence(c) / whole))]
+        first = _choose_k(study, options, lambda c: 100 * (1 - divergence(c) / whole))
 
     def merit(clusters: Clusters) -> float:
         if is_valid:
@@ -48,31 +49,36 @@ def extract_paper(
         price = STATE_PRICE if study.options.select == "simple" else 0
         return -divergence(clusters) - price * len(clusters)
 
-    merits = [merit(steps[0])]
-    while study.options.method == "lamfa" and len(steps[-1]) > 1 and not study.limits.expired():
-        steps.append(steps[-1].merge_closest())
-        merits.append(merit(steps[-1]))
-        study.progress("merging", len(steps), len(steps[0]))
-    chosen = steps[len(merits) - 1 - int(np.argmax(merits[::-1]))]  # Ties go to fewer clusters.
-
+    chosen, best = first, merit(first)
+    rules: list[Rule] = []
+    for clusters in _merges(study, first):
+        if (value := merit(clusters)) >= best:  # Ties go to fewer clusters.
+            chosen, best = clusters, value
+        with contextlib.suppress(StateLimitError):
+            rules.append(_determinize(study, clusters, options))
     try:
         rule = _determinize(study, chosen, options)
     except StateLimitError:
         study.limits.reached("state_limit")
-        rule = _determinize(study, chosen, dataclasses.replace(options, edge_threshold=0.999))
-    rules = [rule]
-    for clusters in steps:
-        if clusters is not chosen and not study.limits.expired():
-            with contextlib.suppress(StateLimitError):
-                rules.append(_determinize(study, clusters, options))
+        rule = _determinize(study, chosen, dataclasses.replace(options, edge_threshold=1 - 1e-9))
     candidates = Candidates(study)
     frontier = []
-    for other in rules:
+    for other in (rule, *rules):
         candidates.add(other)
         table = objective.fit(other.delta)
         frontier.append((table.kl, make_pdfa(study, other, table.totals)))
     pdfa = make_pdfa(study, rule, soft_counts(study.sample.tree, rule.delta))
     return Answer(pdfa, frontier, candidates)
+
+
+def _merges(study: Study, clusters: Clusters) -> Iterator[Clusters]:
+    """The clusters, and for "lamfa" each merge of them down to one."""
+    k = len(clusters)
+    yield clusters
+    while study.options.method == "lamfa" and len(clusters) > 1 and not study.limits.expired():
+        clusters = clusters.merge_closest()
+        study.progress("merging", k - len(clusters), k - 1)
+        yield clusters
 
 
 def _choose_k(
@@ -102,7 +108,7 @@ class _ValidRate:
     ) -> None:
         self._study, self._options, self._is_valid = study, options, is_valid
         self._max_len = study.teacher.max_len if length is None else length
-        self._rates: dict[Clusters, float] = {}
+        self._rates = weakref.WeakKeyDictionary[Clusters, float]()
         self._verdicts: dict[bytes, bool] = {}
 
     def __call__(self, clusters: Clusters) -> float:

@@ -42,13 +42,15 @@ class Study:
     @functools.cached_property
     def legal(self) -> PrefixTree:
         """The sample, less what follows a step that the model itself forbids."""
-        tree = self.sample.tree
-        return tree.subtree(tree.along_paths(np.logical_and, tree.step_probs > self.cut.value))
+        return self._legal_part(self.sample.tree)
 
     @functools.cached_property
     def votes(self) -> Votes:
-        size = max(_VOTING_CELLS // (self.legal.num_symbols + 1), 5_000)
-        return Votes(self.legal.thinned(self.rng, size), self.cut.value, self.teacher.endless)
+        return self._votes_on(self.legal)
+
+    @functools.cached_property
+    def fresh_votes(self) -> Votes:
+        return self._votes_on(self._legal_part(self.fresh.tree))
 
     @functools.cached_property
     def longest(self) -> float:
@@ -67,6 +69,13 @@ class Study:
         rare = self.legal.ends[self.legal.depth == self.longest].sum() < _COMMON_LENGTH
         # A network blurs its limit, the more so the longer that is.
         return max(self.longest - max(int(_BLUR * self.longest), int(rare)), self._length_at(_BULK))
+
+    def _legal_part(self, tree: PrefixTree) -> PrefixTree:
+        return tree.subtree(tree.along_paths(np.logical_and, tree.step_probs > self.cut.value))
+
+    def _votes_on(self, tree: PrefixTree) -> Votes:
+        size = max(_VOTING_CELLS // (tree.num_symbols + 1), 5_000)
+        return Votes(tree.thinned(self.rng, size), self.cut.value, self.teacher.endless)
 
     def _length_at(self, quantile: float) -> float:
         ended = np.cumsum(np.bincount(self.legal.depth, self.legal.ends))

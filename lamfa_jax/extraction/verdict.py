@@ -1,12 +1,12 @@
 """Says whether an automaton explains the model, and why."""
 
-import math
-
 import numpy as np
 
+from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.extraction.answer import Answer
 from lamfa_jax.extraction.challenges import decisive_conflicts
 from lamfa_jax.extraction.objective import kl_by_node, normalized, own_loss
+from lamfa_jax.extraction.outputs import rule_of
 from lamfa_jax.extraction.rule import Rule
 from lamfa_jax.extraction.study import Study
 from lamfa_jax.kernels.prefix_tree import sum_rows
@@ -23,12 +23,13 @@ _LIMITS = {
 
 
 def judge(
-    study: Study, answer: Answer, rule: Rule, fit: Fit, disagreements: tuple[Disagreement, ...]
+    study: Study, answer: Answer, dfa: DFA, fit: Fit, disagreements: tuple[Disagreement, ...]
 ) -> tuple[Verdict, str]:
-    """The verdict on a minimal rule, with its reason in one sentence."""
+    """The verdict on an answer whose words are those of `dfa`, with its reason in one sentence."""
+    rule = rule_of(answer.pdfa).minimize()
     steps = rule.allowed[:, : -1 if rule.endless else None]
     forbids_nothing = steps.all() and not disagreements
-    doubt = _doubt(study, answer, rule, fit)
+    doubt = _doubt(study, answer, rule, dfa, fit)
     if forbids_nothing and not doubt and not _probabilities_settle(study, answer):
         doubt = "no small automaton explains its probabilities either, as in an untrained model"
     if doubt:
@@ -45,18 +46,18 @@ def judge(
     return "regular", reason
 
 
-def _doubt(study: Study, answer: Answer, rule: Rule, fit: Fit) -> str | None:
+def _doubt(study: Study, answer: Answer, rule: Rule, dfa: DFA, fit: Fit) -> str | None:
     if study.limits.stop_reason in _LIMITS:
         return _LIMITS[study.limits.stop_reason]
     if fit.truncated > 0.5:
         return f"{fit.truncated:.0%} of the samples never stop within max_len symbols"
-    if math.isinf(rule.to_end[0]):
+    if not dfa.num_states:
         return "the automaton accepts no string"
     if answer.doubt:
         return answer.doubt
     candidate = answer.candidates.add(rule)
-    if candidate.mismatch.total > _MOST_MISMATCH:
-        share = min(candidate.mismatch.total, 1)
+    share = min(study.fresh_votes.mismatch(rule, study.horizon).total, 1)
+    if share > _MOST_MISMATCH:
         return f"model and automaton differ on what may come next in about {share:.0%} of strings"
     failed = decisive_conflicts(study, answer.candidates, candidate)
     if failed:

@@ -60,6 +60,7 @@ def sample_tree(
         truncated += counts[done:].sum() * weight
         words, parents, counts = words[:done], parents[:done], counts[:done]
         drawn = _split_visits(rng, counts, probs[:, :-1])
+        truncated += (counts.sum() - drawn.sum()) * weight  # At a dead end.
         symbols: np.ndarray = words[:, -1] if depth else np.zeros(1, np.int32)
         ends = drawn[:, -1] * weight
         depths = np.full(done, depth)

@@ -58,7 +58,6 @@ PRESETS: dict[str, Preset] = {
         learning_rate=0.02,
         batch_size=128,
         restarts=1,
-        weight_decay=0.1,
     ),
     "lstm_medium": Preset(
         family="lstm", width=128, steps=2000, learning_rate=0.01, batch_size=64, weight_decay=0.1

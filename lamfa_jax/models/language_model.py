@@ -3,12 +3,22 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 Params = Any  # Whatever the model's functions take first, usually a pytree of arrays.
 Cache = Any  # A pytree whose leaves all have the batch as their first axis.
 Output = Any  # Logits, or (logits, features).
+
+
+def in_token_order(symbols: Iterable[str | None]) -> tuple[str | None, ...]:
+    """The symbols as a tuple, unless they come in a form whose order is not that of the ids."""
+    if isinstance(symbols, Mapping | Set) or not isinstance(symbols, Iterable):
+        raise ValueError(
+            f"symbols must list the text of token 0, 1 and so on, which a {type(symbols).__name__} "
+            "does not; for a dict from text to id, use sorted(vocabulary, key=vocabulary.get)"
+        )
+    return tuple(symbols)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,7 +56,7 @@ class LanguageModel:
         flops = self.flops_per_token
         if flops is not None and not (isinstance(flops, numbers.Real) and 0 <= flops < math.inf):
             raise ValueError(f"flops_per_token must be a number of at least 0, not {flops!r}")
-        object.__setattr__(self, "symbols", tuple(self.symbols))
+        object.__setattr__(self, "symbols", in_token_order(self.symbols))
 
     def __call__(self, params: Params, tokens: Any) -> Output:
         return self.apply(params, tokens)

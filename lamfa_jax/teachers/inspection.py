@@ -1,9 +1,10 @@
 """Tries a model out before extraction, so that a faulty one fails early and by name."""
 
+import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -48,7 +49,13 @@ def make_teacher(
         hint = " (params comes first, then apply_fn)" if callable(params) else ""
         raise ValueError(f"apply_fn must be callable, not a {type(apply_fn).__name__}{hint}")
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
-    traced = trace(apply_fn, params) if model is None or model.jittable else None
+    stepper, traced = model if model and model.step else None, None
+    leaves = jax.tree.leaves(params)
+    if model is None or model.jittable:
+        traced = trace(apply_fn, params)
+        # Parameters that hold more than arrays, such as a name or a size, cannot be arguments.
+        if not traced and (traced := trace(_bound(apply_fn, params), None)):
+            params, stepper = None, None
     run = functools.partial(_run, params, apply_fn, traced)
     lead = framing.lead
     usual = model.max_len if isinstance(model, TextModel) else DEFAULT_MAX_LEN
@@ -75,16 +82,32 @@ def make_teacher(
         params=params,
         apply_fn=apply_fn,
         traced=traced,
-        stepper=model if model and model.step else None,
+        stepper=stepper,
         framing=framing,
         vocabulary=vocabulary,
         max_len=min(wanted, room),
         flops_per_token=_cost(params, model, traced, trial) + 30 * vocabulary.size,
     )
-    leaves = jax.tree.leaves(params)
     rough = trial.low_precision or any("float16" in str(getattr(x, "dtype", "")) for x in leaves)
-    _check_behaviour(teacher, tolerance=0.05 if rough else 2e-4)
+    with _explained("on a batch of several rows"):
+        _check_behaviour(teacher, tolerance=0.05 if rough else 2e-4)
+    if stepper:
+        _check_cache(stepper, params)
     return teacher
+
+
+def _bound(apply_fn: Callable[..., Any], params: Any) -> Callable[..., Any]:
+    return lambda _, tokens: apply_fn(params, tokens)
+
+
+def _check_cache(model: LanguageModel, params: Any) -> None:
+    assert model.init_cache
+    for leaf in jax.tree.leaves(model.init_cache(params, 3)):
+        if np.shape(leaf)[:1] != (3,):
+            raise ModelError(
+                f"init_cache(params, 3) holds an array of shape {list(np.shape(leaf))}, but each "
+                "must have the batch as its first axis, a position counter too"
+            )
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -109,18 +132,25 @@ def _run(params: Any, apply_fn: Callable[..., Any], traced: Traced | None, row: 
 
 
 def _first_trial(run: Callable[[Any], _Trial], lead: tuple[int, ...], length: int) -> _Trial:
-    """Runs the model once, and turns whatever it raises into an error that says what to do."""
-    try:
+    with _explained(f"on int32 tokens of shape [1, {len(lead) + length}]"):
         return run([*lead, *[lead[-1]] * length])
+
+
+@contextlib.contextmanager
+def _explained(occasion: str) -> Iterator[None]:
+    """Turns whatever the model raises into an error that says what to do."""
+    try:
+        yield
     except ModelError:
         raise
     except Exception as error:
-        message = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        first_line = str(error).strip().partition("\n")[0]
+        message = f"{type(error).__name__}: {first_line}"
         if re.search(r"(?i)dropout|rng|deterministic", message):
             raise ModelError(f"the model asks for randomness ({message}). {_RANDOMNESS}") from error
         raise ModelError(
-            f"apply_fn(params, tokens) failed on int32 tokens of shape [1, {len(lead) + length}] "
-            f"({message}). It must take exactly these two arguments, and any batch and length"
+            f"apply_fn(params, tokens) failed {occasion} ({message}). "
+            "It must take exactly these two arguments, and any batch and length"
         ) from error
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -35,13 +35,24 @@ def trace(function: Callable[..., Any], params: Any) -> Traced | None:
     except Exception:
         return None
     digest = hashlib.blake2b(str(closed).encode())
-    for constant in closed.consts:
-        is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
+    for constant in _constants(closed):
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", int), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     # Each look-up of a method makes a new object, so identify it by its owner and its code.
     owner, code = getattr(function, "__self__", None), getattr(function, "__func__", function)
     flops = _flops(closed.jaxpr) / math.prod(_TRACED_SHAPE)
     return Traced(function, (id(owner), id(code)), digest.digest(), flops)
+
+
+def _constants(closed: Any) -> Iterator[Any]:
+    """Every value that a jaxpr holds, those of the jitted functions that it calls included."""
+    yield from getattr(closed, "consts", ())
+    for equation in getattr(closed, "jaxpr", closed).eqns:
+        yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
+        for value in equation.params.values():
+            for inner in value if isinstance(value, tuple) else (value,):
+                if hasattr(inner, "eqns"):
+                    yield from _constants(inner)
 
 
 def _flops(jaxpr: Any) -> float:

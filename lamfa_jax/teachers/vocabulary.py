@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lamfa_jax.automata.table import checked_symbols
+from lamfa_jax.models.language_model import in_token_order
 
 DEFAULT_BOS_ID = 1
 DEFAULT_EOS_ID = 0
@@ -82,7 +83,7 @@ def resolve_vocabulary(
     symbols: Sequence[str | None] | None, framing: Framing, size: int
 ) -> Vocabulary:
     """Checks the ids against a model with `size` logits, and names its symbols."""
-    names = [str(token) for token in range(size)] if symbols is None else list(symbols)
+    names = [str(token) for token in range(size)] if symbols is None else in_token_order(symbols)
     if len(names) != size:
         raise ValueError(
             f"symbols has {len(names)} entries, but the model returns {size} logits: name every "
