@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
+from lamfa_jax.extraction import probes
 from lamfa_jax.extraction.candidates import Candidates
 from lamfa_jax.extraction.learner import Learner
 from lamfa_jax.extraction.rule import Conflict, Rule
@@ -19,6 +20,16 @@ class Outcome:
     rule: Rule  # The last hypothesis, minimal.
     exact: bool  # No sample and no probe conflicts with it.
     out_of_states: bool = False
+
+
+def outgrows(study: Study, rule: Rule) -> bool:
+    """Whether telling the states apart takes words nearly as long as the model was asked."""
+    suffixes = probes.separating_suffixes(rule)
+    needed = max(
+        len(prefix) + 1 + max(map(len, [(), rule.ending(state) or (), *suffixes[state]]))
+        for state, prefix in rule.access.items()
+    )
+    return rule.cyclic and len(rule) > 4 and needed > 0.9 * study.teacher.max_len
 
 
 def learn_from_sample(study: Study, candidates: Candidates) -> Rule:
