@@ -372,3 +372,13 @@ def test_faithful_keeps_a_rule_too_rare_to_improve_the_fit():
     edges = {(n, "a"): min(n + 1, 9) for n in range(10)} | {(n, "b"): 0 for n in range(9)}
     truth = DFA.from_edges("ab", edges, range(10))
     assert extract(truth, select="faithful").dfa.difference(truth) is None
+
+
+@pytest.mark.parametrize("column", [0, 3], ids=["a legal step", "an illegal step"])
+def test_one_faint_step_earns_no_state(column):
+    # (23)+, except that just one prefix gives one of its steps a probability of 0.3%.
+    delta = [[0, 0, 1, 0], [1, 1, 1, 2], [2, 2, 3, 2], [3, 3, 3, 4], [4, 4, 3, 4]]
+    probs = np.array([[0, 0, 1, 0], [0, 0, 0, 1], [0.3, 0, 0.7, 0], [0, 0, 0, 1], [0.3, 0, 0.7, 0]])
+    probs[2, column] = 0.003
+    result = extract_dfa(None, ragged(np.maximum(probs, 1e-7), delta))
+    assert result.regex == "(23)+"

@@ -36,7 +36,10 @@ def extract_auto(study: Study) -> Answer:
     _search_by_fit(study, search, sizing, exact)
     if not exact or not exact.cyclic:
         _add_frontier(study, search, candidates)
-        learn_from_sample(study, candidates)
+        last = learn_from_sample(study, candidates)
+        if not faithful:
+            search.descend(search.objective.fit(last.delta))
+            _add_frontier(study, search, candidates)
         if knee := candidates.knee():
             search.descend(search.objective.fit(knee.rule.delta))
     tables = search.frontier()

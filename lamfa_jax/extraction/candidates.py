@@ -13,6 +13,10 @@ _UNEXPLAINED = 0.2
 _DIFFUSE = 1e-4
 _ALIKE = 1.5
 _MOST_RIVALS = 4
+_MANY_STEPS = 3
+_LAST_DROP = 15
+_MANY_STATES = 5
+_PREFIXES_PER_STATE = 10
 _MOSTLY = 0.1
 _SHARP_DROP = 10.0
 
@@ -29,6 +33,12 @@ class Candidate:
         total, heaviest = self.mismatch.total, self.mismatch.heaviest
         diffuse = heaviest < _DIFFUSE * total and self.mismatch.leak < _MOSTLY * total
         return total < (2 if diffuse else 1) * _UNEXPLAINED
+
+    def memorises(self, smaller: "Candidate") -> bool:
+        """Whether it is a far smaller rule, plus a state for every few of that rule's conflicts."""
+        extra = len(self.rule) - len(smaller.rule)
+        many = extra >= max(_MANY_STATES, len(smaller.rule))
+        return many and smaller.mismatch.count < _PREFIXES_PER_STATE * extra
 
     @property
     def score(self) -> float:
@@ -54,13 +64,13 @@ class Candidates:
 
     def knee(self) -> Candidate | None:
         """The best trade of size against mismatch, or None if no rule explains the model."""
-        explaining = [c for c in self.all() if c.explains]
-        return min(explaining, key=lambda c: c.score, default=None)
+        explaining = sorted((c for c in self.all() if c.explains), key=lambda c: c.score)
+        return next((c for c in explaining if not any(map(c.memorises, explaining))), None)
 
-    def staircase(self, chosen: Candidate) -> list[Candidate]:
-        """The smaller rules that explain most of the model, each better than the one before.
+    def patched(self, chosen: Candidate) -> Candidate | None:
+        """A rule half the size that explains most of the model, if `chosen` only patches it.
 
-        There are none if `chosen` ends in a drop so sharp that they were only steps towards it.
+        Further states that belong to a rule end in a sharp drop.
         """
         steps: list[Candidate] = []
         for other in self.all():
@@ -68,8 +78,12 @@ class Candidates:
             worse = len(other.rule) < len(chosen.rule) and other.error > _ALIKE * chosen.error
             if worse and other.mismatch.total < bar:
                 steps.append(other)
+        extra = len(chosen.rule) - len(steps[0].rule) if steps else 0
+        if extra < _MANY_STEPS or extra < len(steps[0].rule):
+            return None
         left = chosen.mismatch.total + 1 / self._study.options.num_samples
-        return [] if steps and steps[-1].mismatch.total > 1.5 * _SHARP_DROP * left else steps
+        gradual = len(steps) >= _MANY_STEPS and steps[-1].mismatch.total < _LAST_DROP * left
+        return steps[0] if gradual else None
 
     def rivals(self, chosen: Candidate) -> list[Candidate]:
         """A few rules, no smaller and not much larger, that explain the sample about as well."""

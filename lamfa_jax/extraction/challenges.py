@@ -1,6 +1,8 @@
 """Conflicts that are more than noise: on a rule's own edges, and where a rival differs from it."""
 
+from lamfa_jax.extraction.answer import STATE_PRICE
 from lamfa_jax.extraction.candidates import Candidate, Candidates
+from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.extraction.probes import Words
 from lamfa_jax.extraction.rule import Conflict, Prefix, Rule
 from lamfa_jax.extraction.study import Study
@@ -19,15 +21,23 @@ def decisive_conflicts(study: Study, candidates: Candidates, chosen: Candidate) 
 
 
 def surviving(study: Study, candidates: Candidates, chosen: Candidate) -> Candidate:
-    """The chosen rule or, if the model contradicts it, a rival that the model does not.
+    """The chosen rule or, if the model contradicts it, a rival that does better.
 
-    The sample cannot tell apart two rules that differ only where it never goes.
+    The sample cannot tell apart two rules that differ only where it never goes. A rival
+    does better if the model does not contradict it, or if its further states pay in KL.
     """
-    for candidate in (chosen, *candidates.rivals(chosen)):
+    if not decisive_conflicts(study, candidates, chosen):
+        return chosen
+    objective = Objective(study.votes.tree)
+
+    def price(candidate: Candidate) -> float:
+        return objective.fit(candidate.rule.delta).kl + STATE_PRICE * len(candidate.rule)
+
+    for rival in sorted(candidates.rivals(chosen), key=price):
         if study.limits.expired():
             break
-        if not decisive_conflicts(study, candidates, candidate):
-            return candidate
+        if price(rival) < price(chosen) or not decisive_conflicts(study, candidates, rival):
+            return rival
     return chosen
 
 

@@ -13,6 +13,7 @@ _SHALLOWEST_GAP = 2.5  # In nats of density, below the peaks on both sides.
 _MOST_MASS = 0.3
 _HIGH_CUT = 0.02
 _FAINT = 1e-3
+_ISOLATED = 3
 _RAREST_LEGAL = 3e-5
 _TYPICAL_STEP = 0.1
 _NOTICEABLE_SHARE = 2e-4  # Per step.
@@ -39,9 +40,11 @@ class Cut:
     value: float
     margin: float = 1.0  # Within this factor of the cut, the model is undecided.
     lower: float | None = None  # Another gap, if the steps between the two might be legal.
+    optional_below: float = 0.0  # A rule may allow or forbid a step between the cut and this.
 
     def undecided(self, probs: np.ndarray) -> np.ndarray:
-        return (probs > self.value / self.margin) & (probs < self.value * self.margin)
+        highest = max(self.value * self.margin, self.optional_below)
+        return (probs > self.value / self.margin) & (probs < highest)
 
 
 def find_cut(tree: PrefixTree, *, endless: bool, num_outside: int) -> Cut:
@@ -61,6 +64,10 @@ def find_cut(tree: PrefixTree, *, endless: bool, num_outside: int) -> Cut:
     ragged = spectrum.deepest_gap(_RAGGED_FLOOR)
     if ragged.value <= cut.value:
         return cut
+    faint = np.count_nonzero((tree.probs > cut.value) & (tree.probs < ragged.value))
+    if 0 < faint <= _ISOLATED:
+        # Noise shows on many prefixes. A few faint steps are read as the simpler rule has it.
+        return dataclasses.replace(cut, optional_below=ragged.value)
     between = spectrum.shares[(np.log(cut.value) < _GRID) & (np.log(ragged.value) > _GRID)].sum()
     return dataclasses.replace(ragged, lower=cut.value if between > _NOTICEABLE_SHARE else None)
 

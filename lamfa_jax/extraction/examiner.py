@@ -69,7 +69,7 @@ class Examiner:
             or (not rule.cyclic and len(rule) <= depth + 1)
         ):
             return found
-        if ("full", rule.key()) not in self._asked and depth == probes.SWEEP_DEPTH:
+        if ("full", rule.key()) not in self._asked and depth == probes.DEEPEST_SWEEP:
             return found
         return self._once("full", rule, lambda: words(affordable))
 

@@ -12,6 +12,8 @@ import numpy as np
 from lamfa_jax.extraction.rule import Prefix, Rule
 
 SWEEP_DEPTH = 12
+DEEPEST_SWEEP = 14  # Where words are few, the start of the tail is exhaustive too.
+_FEW_ROWS = 100_000
 TAIL = 4  # Random symbols after an edge, which show a wrong target by what it allows.
 _TAILS_PER_EDGE = 2
 _SUFFIXES_PER_STATE = 6
@@ -85,14 +87,16 @@ def edge_tests(rng: np.random.Generator, rule: Rule, max_len: int) -> Words:
 
 
 def sweep(rng: np.random.Generator, rule: Rule, rows: float, max_len: int) -> tuple[Words, int]:
-    """Every allowed prefix of up to 12 symbols, each with a random tail, and that depth.
+    """Every allowed prefix of one length, each with a random tail, and that length.
 
-    The depth is lower if there would be more than `rows` words.
+    It is 12 or more, unless that would make more than `rows` words.
     """
     degree = rule.allowed[:, :-1].sum(axis=1)
     prefixes, states = np.zeros((1, 0), np.int16), np.zeros(1, np.intp)
     ended: list[np.ndarray] = []
-    while prefixes.shape[1] < min(SWEEP_DEPTH, max_len):
+    while prefixes.shape[1] < min(DEEPEST_SWEEP, max_len):
+        if prefixes.shape[1] >= SWEEP_DEPTH:
+            rows = min(rows, _FEW_ROWS)
         if not 0 < degree[states].sum() <= rows - sum(map(len, ended)):
             break
         ended.append(prefixes[degree[states] == 0])
@@ -100,7 +104,9 @@ def sweep(rng: np.random.Generator, rule: Rule, rows: float, max_len: int) -> tu
         prefixes = np.column_stack([prefixes[parents], symbols.astype(np.int16)])
         states = rule.delta[states[parents], symbols]
     depth = prefixes.shape[1]
-    tails, tail_lengths = _walk(rng, rule, states, min(TAIL, max_len - depth))
+    tails, tail_lengths = _walk(
+        rng, rule, states, min(TAIL, min(SWEEP_DEPTH + TAIL, max_len) - depth)
+    )
     width = depth + tails.shape[1]
     blocks = [np.pad(block, ((0, 0), (0, width - block.shape[1]))) for block in ended]
     lengths = [np.full(len(block), block.shape[1]) for block in ended]

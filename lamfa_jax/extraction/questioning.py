@@ -12,6 +12,7 @@ from lamfa_jax.extraction.study import Study
 
 _BUDGET_IN_PROBES = 3  # The learner may read this many times the tokens of a batch of probes.
 _SPARE_STATES = 12
+_WORTH_MORE = 0.005  # A knee with this much mismatch may only be a ledge.
 _MOST_NOISY_STATES = 96
 
 
@@ -45,6 +46,8 @@ def learn_from_sample(study: Study, candidates: Candidates) -> Rule:
         conflict = candidates.add(learner.rule).mismatch.conflict
         knee = candidates.knee()
         room = 2 * len(knee.rule) + _SPARE_STATES if knee else _MOST_NOISY_STATES
+        if knee and knee.mismatch.total > _WORTH_MORE:
+            room = max(room, _MOST_NOISY_STATES // 2)
         room = min(room, study.options.max_states)
         study.progress("questioning", len(learner.rule), room)
         if conflict is None or len(learner.rule) >= room or teacher.tokens_read > budget:

@@ -7,6 +7,7 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA, equivalence_classes
 from lamfa_jax.automata.explore import access_words, distance_to, explore
+from lamfa_jax.extraction.cut import Cut
 from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 
 Prefix = tuple[int, ...]  # Symbol indices.
@@ -122,15 +123,17 @@ class Mismatch:
     leak: float  # The part of it that the model allows and the rule forbids.
     heaviest: float  # Of the likeliest single conflict.
     conflict: Conflict | None  # That conflict.
+    count: int = 0  # Of the distinct conflicts.
 
 
 class Votes:
     """What the model allows at each node of a tree."""
 
-    def __init__(self, tree: PrefixTree, cut: float, endless: bool) -> None:
+    def __init__(self, tree: PrefixTree, cut: Cut, endless: bool) -> None:
         self.tree = tree
         self.endless = endless
-        self.allows = tree.probs > cut
+        self.allows = tree.probs > cut.value
+        self._binding = ~self.allows | (tree.probs >= cut.optional_below)
 
     def harden(self, delta: np.ndarray, share: float = _ALLOWING_SHARE) -> Rule:
         """Allows the steps that the model allows on more than `share` of a state's visits."""
@@ -157,7 +160,8 @@ class Votes:
         mass, singly = tree.visits[nodes] * steps, tree.reach[nodes] * steps
         top = singly.argmax()
         conflict = self._conflict(nodes[top], columns[top])
-        return Mismatch(float(mass.sum()), float(mass[leaks].sum()), float(singly[top]), conflict)
+        total, leak = float(mass.sum()), float(mass[leaks].sum())
+        return Mismatch(total, leak, float(singly[top]), conflict, int(np.count_nonzero(steps)))
 
     def shortest_conflicts(self, rule: Rule, count: int = 8) -> list[Conflict]:
         """Up to `count` in each direction."""
@@ -173,7 +177,8 @@ class Votes:
         followed = rule.allowed[states[tree.parent], tree.symbol]
         followed[0] = True
         followed = tree.along_paths(np.logical_and, followed)
-        nodes, columns = np.nonzero((self.allows != rule.allowed[states]) & followed[:, None])
+        differs = (self.allows != rule.allowed[states]) & self._binding
+        nodes, columns = np.nonzero(differs & followed[:, None])
         return nodes, columns, states[nodes]
 
     def _conflict(self, node: int, column: int) -> Conflict:

@@ -75,7 +75,7 @@ class Study:
 
     def _votes_on(self, tree: PrefixTree) -> Votes:
         size = max(_VOTING_CELLS // (tree.num_symbols + 1), 5_000)
-        return Votes(tree.thinned(self.rng, size), self.cut.value, self.teacher.endless)
+        return Votes(tree.thinned(self.rng, size), self.cut, self.teacher.endless)
 
     def _length_at(self, quantile: float) -> float:
         ended = np.cumsum(np.bincount(self.legal.depth, self.legal.ends))

@@ -12,8 +12,8 @@ from lamfa_jax.extraction.study import Study
 from lamfa_jax.kernels.prefix_tree import sum_rows
 from lamfa_jax.results.result import Disagreement, Fit, Verdict
 
-_MOST_MISMATCH = 0.05
-_MANY_STEPS = 3
+_MOST_MISMATCH = 0.02
+_MOST_OUTSIDE = 1e-4
 _MOST_UNEXPLAINED = 0.02  # Nats per step.
 _LIMITS = {
     "time_limit": "time ran out before the search and its checks were done",
@@ -30,6 +30,8 @@ def judge(
     steps = rule.allowed[:, : -1 if rule.endless else None]
     forbids_nothing = steps.all() and not disagreements
     doubt = _doubt(study, answer, rule, dfa, fit)
+    if forbids_nothing and not doubt and fit.outside_mass > _MOST_OUTSIDE:
+        doubt = "even tokens outside the alphabet keep some probability, as in an untrained model"
     if forbids_nothing and not doubt and not _probabilities_settle(study, answer):
         doubt = "no small automaton explains its probabilities either, as in an untrained model"
     if doubt:
@@ -67,10 +69,9 @@ def _doubt(study: Study, answer: Answer, rule: Rule, dfa: DFA, fit: Fit) -> str 
         )
     if answer.exact:
         return None
-    steps = answer.candidates.staircase(candidate)
-    if len(steps) >= _MANY_STEPS and len(rule) >= 2 * len(steps[0].rule):
+    if smaller := answer.candidates.patched(candidate):
         return (
-            f"there is no knee: {len(steps[0].rule)} states explain most of the model, and "
+            f"there is no knee: {len(smaller.rule)} states explain most of the model, and "
             "every few more explain a little more"
         )
     if _unexplained(study, rule) > _MOST_UNEXPLAINED and not _probabilities_settle(study, answer):
