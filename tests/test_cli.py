@@ -221,8 +221,9 @@ def test_a_run_that_ends_early_says_why(monkeypatch, capsys, error, args, code, 
 
 def test_ctrl_c_during_garbage_collection_is_not_lost(tmp_path):
     code = """
-import gc, time
+import gc, signal, time
 from lamfa_jax.cli import runtime
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it off.
 runtime.start_jax()
 def interrupt(*_):
     gc.callbacks.remove(interrupt)
