@@ -8,7 +8,6 @@ import dataclasses
 import math
 
 import numpy as np
-import scipy.sparse
 
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.extraction.answer import Answer
@@ -18,7 +17,7 @@ from lamfa_jax.extraction.cut import Cut
 from lamfa_jax.extraction.outputs import fit_pdfa, make_pdfa
 from lamfa_jax.extraction.rule import Rule
 from lamfa_jax.extraction.study import Study
-from lamfa_jax.kernels.prefix_tree import PrefixTree
+from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 
 COVERAGE = 0.9
 _SAFE_COVERAGE = 0.92  # With room for the error of a sample.
@@ -94,7 +93,7 @@ def extract_covering(study: Study) -> tuple[Study, Answer]:
         delta = pdfa.delta.astype(np.intp)
         rule = _hardened(study, tree, delta, tree.states(delta), best.cut)
         frontier.append((kl, make_pdfa(chosen, rule, pdfa.probs)))
-    followed = tree.subtree(_followed(tree, best.rule, tree.states(best.rule.delta)))
+    followed = tree.subtree(tree.followed(tree.states(best.rule.delta), best.rule.allowed))
     pdfa = fit_pdfa(chosen, best.rule, followed)
     notes = (_TOO_VARIED,) if best.coverage < COVERAGE else ()
     return chosen, Answer(pdfa, frontier, Candidates(chosen), _DOUBT, notes)
@@ -115,7 +114,7 @@ def covered(tree: PrefixTree, rule: Rule, states: np.ndarray) -> float:
     It multiplies each level's mean chance of an allowed step, which varies far less
     than a count of the sampled words does.
     """
-    shares, allowed = tree.visits * _followed(tree, rule, states), rule.allowed[states]
+    shares, allowed = tree.visits * tree.followed(states, rule.allowed), rule.allowed[states]
     visits = np.maximum(np.bincount(tree.depth, shares), 1e-300)
     goes = np.bincount(tree.depth, shares * (tree.probs * allowed)[:, :-1].sum(axis=1)) / visits
     stops = np.bincount(tree.depth, shares * tree.probs[:, -1] * allowed[:, -1]) / visits
@@ -131,13 +130,7 @@ def _finished(study: Study, tree: PrefixTree) -> np.ndarray:
 
 
 def _accepted(tree: PrefixTree, rule: Rule, states: np.ndarray) -> np.ndarray:
-    return _followed(tree, rule, states) & (rule.allowed[states, -1] | rule.endless)
-
-
-def _followed(tree: PrefixTree, rule: Rule, states: np.ndarray) -> np.ndarray:
-    taken = rule.allowed[states[tree.parent], tree.symbol]
-    taken[0] = True
-    return tree.along_paths(np.logical_and, taken)
+    return tree.followed(states, rule.allowed) & (rule.allowed[states, -1] | rule.endless)
 
 
 def _options(
@@ -168,13 +161,10 @@ def _hardened(
     followed = np.ones(len(tree), bool)
     for _ in range(_ROUNDS):
         shares = (tree.visits * followed).astype(np.float32)
-        nodes = np.arange(len(tree) + 1)
-        flows = (
-            scipy.sparse.csc_array((shares, states, nodes), (len(delta), len(tree))) @ tree.probs
-        )
+        flows = sum_rows(states, tree.probs, len(delta), shares)
         visits = flows.sum(axis=1, keepdims=True)
         rule = Rule(delta, (flows > cut * visits) & (visits > cut), study.teacher.endless)
-        followed, before = _followed(tree, rule, states), followed
+        followed, before = tree.followed(states, rule.allowed), followed
         if (followed == before).all():
             break
     onward = np.column_stack([np.isfinite(rule.to_end)[delta], np.ones(len(delta), bool)])

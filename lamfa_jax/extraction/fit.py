@@ -15,11 +15,9 @@ def measure_fit(study: Study, pdfa: PDFA) -> Fit:
     tree, endless = study.fresh.tree, study.teacher.endless
     states = tree.states(pdfa.delta)
     forbidden = ~pdfa.allowed[states]
-    taken = ~forbidden[tree.parent, tree.symbol]
-    taken[0] = True
-    followed = tree.along_paths(np.logical_and, taken)
+    followed = tree.followed(states, pdfa.allowed)
     if endless:
-        coverage = 1 - tree.visits[followed[tree.parent] & ~taken].sum()
+        coverage = 1 - tree.visits[followed[tree.parent] & ~followed].sum()
     else:
         coverage = tree.ends[followed & ~forbidden[:, -1]].sum()
 

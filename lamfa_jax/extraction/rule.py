@@ -174,9 +174,7 @@ class Votes:
         """The node, step and state of each conflict, shortest first."""
         tree = self.tree
         states = tree.states(rule.delta)
-        followed = rule.allowed[states[tree.parent], tree.symbol]
-        followed[0] = True
-        followed = tree.along_paths(np.logical_and, followed)
+        followed = tree.followed(states, rule.allowed)
         differs = (self.allows != rule.allowed[states]) & self._binding
         nodes, columns = np.nonzero(differs & followed[:, None])
         return nodes, columns, states[nodes]

@@ -73,6 +73,12 @@ class PrefixTree:
             states[level] = delta[states[self.parent[level]], self.symbol[level]]
         return states
 
+    def followed(self, states: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """[N] bool: the nodes whose every step is `allowed` ([Q, S + 1]), given their `states`."""
+        taken = allowed[states[self.parent], self.symbol]
+        taken[0] = True
+        return self.along_paths(np.logical_and, taken)
+
     def word(self, node: int) -> tuple[int, ...]:
         """The prefix of one node."""
         backwards = []
