@@ -15,6 +15,7 @@ ORDER = [
     "automata",
     "results",
     "data",
+    "devices",
     "models",
     "teachers",
     "kernels",
