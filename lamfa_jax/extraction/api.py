@@ -101,6 +101,7 @@ def extract_dfa(
     framing = resolve_framing(model, bos_id, eos_id, prompt)
     _check_method(method, is_valid, paper)
     longest = _longest_prefix(max_len, length, endless=not framing.eos_ids)
+    progress("inspecting", 0, 1)
     teacher = make_teacher(params, apply_fn, symbols, framing, longest)
     all_symbols = teacher.num_symbols
     if all_symbols > MAX_SYMBOLS:

@@ -1,6 +1,6 @@
 """The default method, which measures against the model and never sees the true language."""
 
-from lamfa_jax.extraction import simple, starts
+from lamfa_jax.extraction import ablation, simple, starts
 from lamfa_jax.extraction.answer import Answer
 from lamfa_jax.extraction.candidates import Candidates
 from lamfa_jax.extraction.faithful import SEARCH_NODES, faithful_pdfa
@@ -29,15 +29,17 @@ def extract_auto(study: Study) -> Answer:
     nodes = min(_SEARCH_NODES[study.options.select], _SEARCH_CELLS // tree.num_symbols)
     search = Search(Objective(tree.thinned(study.rng, nodes)), study.limits.expired)
     candidates = Candidates(study)
-    outcome = learn_exactly(study, candidates)
+    questioning = ablation.runs("questions")
+    outcome = learn_exactly(study, candidates) if questioning else None
     growing = outcome is not None and outgrows(study, outcome.rule)
     exact = outcome.rule if outcome and outcome.exact and not growing else None
     sizing = Sizing(study)
     _search_by_fit(study, search, sizing, exact)
     if not exact or not exact.cyclic:
         _add_frontier(study, search, candidates)
-        last = learn_from_sample(study, candidates)
-        if not faithful:
+        last = learn_from_sample(study, candidates) if questioning else None
+        study.progress("choosing", 0, 1)
+        if last and not faithful:
             search.descend(search.objective.fit(last.delta))
             _add_frontier(study, search, candidates)
         if knee := candidates.knee():
@@ -69,15 +71,16 @@ def _search_by_fit(study: Study, search: Search, sizing: Sizing, exact: Rule | N
     objective, expired = search.objective, study.limits.expired
     largest, faithful = study.options.max_states, study.options.select == "faithful"
     size, covered = min(_FIRST_SIZE, largest), 1
+    study.progress("searching", 0, largest)
     if exact:
         search.descend(objective.fit(exact.delta), polish_rounds=1)
         if not faithful and len(exact) >= size:
             return
-    elif not expired():
+    elif ablation.runs("clusters") and not expired():
         delta = starts.from_clusters(study.options.seed, objective.tree, size)
         search.descend(objective.fit(delta))
     behaviour = starts.BehaviourStart(objective.tree)
-    while not expired():
+    while ablation.runs("behaviour") and not expired():
         study.progress("searching", size, largest)
         search.descend(objective.fit(behaviour.grow(size, expired)), down_to=covered // 2)
         if exact and not faithful:
@@ -86,6 +89,8 @@ def _search_by_fit(study: Study, search: Search, sizing: Sizing, exact: Rule | N
             break
         size, covered = min(2 * size, largest), size
     # Merging alone leaves bumps in the frontier, and misses rare states. Splitting finds both.
+    if not ablation.runs("split"):
+        return
     for _ in range(3 if faithful else 1):
         before = sizing.choose(search.frontier())
         grown = search.ascend(before, min(size, len(before) * 5 // 4 + 8))

@@ -7,6 +7,7 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA, equivalence_classes
 from lamfa_jax.automata.explore import access_words, distance_to, explore
+from lamfa_jax.extraction import ablation
 from lamfa_jax.extraction.cut import Cut
 from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 
@@ -132,6 +133,7 @@ class Votes:
     def __init__(self, tree: PrefixTree, cut: Cut, endless: bool) -> None:
         self.tree = tree
         self.endless = endless
+        self._cut = cut
         self.allows = tree.probs > cut.value
         self._binding = ~self.allows | (tree.probs >= cut.optional_below)
 
@@ -139,6 +141,9 @@ class Votes:
         """Allows the steps that the model allows on more than `share` of a state's visits."""
         states = self.tree.states(delta)
         visits = np.bincount(states, self.tree.visits, len(delta))
+        if not ablation.runs("votes"):
+            totals = sum_rows(states, self.tree.probs, len(delta), self.tree.visits)
+            return Rule(delta, totals > self._cut.value * visits[:, None], self.endless)
         votes = sum_rows(states, self.allows, len(delta), self.tree.visits)
         return Rule(delta, votes > share * visits[:, None], self.endless)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lamfa_jax.extraction import ablation
 from lamfa_jax.extraction.objective import Objective, Table, own_loss
 from lamfa_jax.kernels.prefix_tree import sum_rows
 
@@ -39,7 +40,7 @@ class Search:
     def descend(self, table: Table, *, down_to: int = 1, polish_rounds: int = 8) -> None:
         """Polishes the table, then merges and polishes it down to `down_to` states."""
         table, costs = self.polish(self.offer(table), polish_rounds)
-        while len(table) > max(down_to, 2) and not self._expired():
+        while ablation.runs("merge") and len(table) > max(down_to, 2) and not self._expired():
             table, costs = self.polish(self._merge(table, costs), 1)
 
     def ascend(self, table: Table, size: int) -> Table:
@@ -57,7 +58,7 @@ class Search:
     def polish(self, table: Table, rounds: int) -> tuple[Table, np.ndarray]:
         """Sends edges to their best targets. Also gives the last table's subtree costs."""
         costs = self.objective.subtree_costs(table)
-        for _ in range(rounds):
+        for _ in range(rounds * ablation.runs("polish")):
             better = self._redirect(table, costs)
             if better is None:
                 break

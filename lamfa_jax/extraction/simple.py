@@ -3,7 +3,7 @@
 import math
 
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.extraction import length_limit
+from lamfa_jax.extraction import ablation, length_limit
 from lamfa_jax.extraction.answer import STATE_PRICE
 from lamfa_jax.extraction.candidates import Candidates
 from lamfa_jax.extraction.challenges import surviving
@@ -18,6 +18,8 @@ _LENIENT_SHARES = (0.1, 0.02, 0.002)
 
 def simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule | None) -> Rule:
     """The model's exact rule if it has one, or else the knee, less an incidental length limit."""
+    if not ablation.runs("knee"):
+        return by_fit.minimize()
     knee, tree = candidates.knee(), study.votes.tree
     if exact:
         if exact.cyclic or not knee or not knee.rule.cyclic:
@@ -33,7 +35,7 @@ def simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule 
     for other in sorted(candidates.much_stricter(knee), key=lambda candidate: candidate.score):
         if length_limit.is_part_of_rule(tree, knee.rule, other.rule, exact=False):
             return other.rule
-    return surviving(study, candidates, knee).rule
+    return (surviving(study, candidates, knee) if ablation.runs("challenge") else knee).rule
 
 
 def _covering_most(study: Study, rule: Rule) -> Rule:

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from lamfa_jax.extraction import ablation
 from lamfa_jax.extraction.cut import Cut, find_cut
 from lamfa_jax.extraction.examiner import Examiner
 from lamfa_jax.extraction.limits import FRESH_SAMPLING, SAMPLING, SEARCH, Limits
@@ -90,6 +91,7 @@ def begin_study(teacher: Teacher, options: Options, limits: Limits, progress: Pr
     )
     fresh_samples = min(options.num_samples, max(options.num_samples // 5, _FEWEST_FRESH))
     limits.enter(FRESH_SAMPLING)
+    progress("sampling", 0, teacher.max_len)
     fresh = draw(fresh_samples)
     limits.enter(SAMPLING)
     sample = draw(options.num_samples, progress=progress)
@@ -98,7 +100,10 @@ def begin_study(teacher: Teacher, options: Options, limits: Limits, progress: Pr
     if sample.out_of_nodes:
         limits.reached("sample_limit")
     limits.enter(SEARCH)
-    if options.min_prob is None:
+    progress("finding the cut", 0, 1)
+    if not ablation.runs("gap"):
+        cut = Cut(ablation.FIXED_CUT, margin=1.5)
+    elif options.min_prob is None:
         outside = teacher.vocabulary.num_outside
         cut = find_cut(sample.tree, endless=teacher.endless, num_outside=outside)
     else:
