@@ -6,6 +6,7 @@ is divided: its inputs go through `Devices.split`, and its outputs through `to_h
 
 import dataclasses
 import functools
+import math
 from typing import Any, TypeVar
 
 import jax
@@ -19,18 +20,28 @@ Plain = TypeVar("Plain", bool, int, float)
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
-    """A mesh, all of whose axes divide the first axis of a batch. It can be a static argument."""
+    """A mesh whose axes divide the first axis of a batch. It can be a static argument."""
 
     mesh: Mesh
+    reserved: frozenset[str] = frozenset()  # Axes that divide a model's parameters instead.
+
+    @functools.cached_property
+    def axes(self) -> tuple[str, ...]:
+        return tuple(name for name in self.mesh.axis_names if name not in self.reserved)
+
+    @functools.cached_property
+    def count(self) -> int:
+        """The number of shares in a batch."""
+        return math.prod(self.mesh.shape[name] for name in self.axes)
 
     @property
-    def count(self) -> int:
-        return self.mesh.size
+    def spans_hosts(self) -> bool:
+        return not self.whole.is_fully_addressable
 
     @functools.cached_property
     def rows(self) -> NamedSharding:
         """The sharding that gives each device an equal share of the rows."""
-        return NamedSharding(self.mesh, PartitionSpec(self.mesh.axis_names))
+        return NamedSharding(self.mesh, PartitionSpec(self.axes or None))
 
     @functools.cached_property
     def whole(self) -> NamedSharding:
@@ -49,15 +60,34 @@ class Devices:
         """Arrays that this process holds whole, copied to every device."""
         return jax.tree.map(lambda leaf: _put(leaf, self.whole), tree)
 
+    def agreed(self, value: Plain) -> Plain:
+        """The value, or process 0's if the mesh spans hosts."""
+        return as_first_process_says(value) if self.spans_hosts else value
+
 
 def choose_devices(mesh: Mesh | None = None) -> Devices:
-    """The devices of `mesh`, or by default all that JAX has."""
+    """The devices of `mesh`, or by default all of this process's own.
+
+    Other hosts join only through a mesh such as `all_hosts()`, since a process that
+    called alone would wait for them for ever.
+    """
     if mesh is None:
-        return Devices(Mesh(np.array(jax.devices()), ("batch",)))
+        return Devices(Mesh(np.array(jax.local_devices()), ("batch",)))
     if not isinstance(mesh, Mesh) or mesh.empty:
         raise ValueError(f"mesh must be a jax.sharding.Mesh with devices, not {mesh!r}")
+    hosts = {device.process_index for device in mesh.devices.flat}
+    if hosts not in ({jax.process_index()}, set(range(jax.process_count()))):
+        raise ValueError(
+            f"mesh must have devices of this process alone or of all {jax.process_count()}, "
+            f"not of processes {sorted(hosts)}"
+        )
     automatic = (AxisType.Auto,) * len(mesh.axis_names)
     return Devices(Mesh(mesh.devices, mesh.axis_names, axis_types=automatic))
+
+
+def all_hosts() -> Mesh:
+    """A mesh of every device of every process."""
+    return Mesh(np.array(jax.devices()), ("batch",))
 
 
 def _put(leaf: Any, sharding: NamedSharding) -> jax.Array:
