@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, LanguageModel
-from lamfa_jax.kernels import sampler
+from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.prefix_tree import sum_rows
 from lamfa_jax.kernels.sampler import sample_tree
-from lamfa_jax.teachers import teacher as teacher_module
+from lamfa_jax.teachers import batching, runners
 from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
 from tests.playing import names, step_probs, table_model, walk_tables
@@ -71,12 +71,12 @@ def test_each_distinct_prefix_is_one_node_and_no_string_is_lost():
 
 
 @pytest.mark.parametrize("jittable", [True, False])
-@pytest.mark.parametrize("cache_bytes", [sampler.MAX_CACHE_BYTES, 2_000])
+@pytest.mark.parametrize("cache_bytes", [levels.MAX_CACHE_BYTES, 2_000])
 def test_a_carried_cache_gives_what_rereading_gives(monkeypatch, jittable, cache_bytes):
-    monkeypatch.setattr(sampler, "MAX_CACHE_BYTES", cache_bytes)
+    monkeypatch.setattr(levels, "MAX_CACHE_BYTES", cache_bytes)
     params, plain, stepping = recurrent_model(jittable)
     tree = draw(teacher_of(stepping, params, max_len=8, prompt=(3, 2)), 20_000).tree
-    assert np.bincount(tree.depth).max() > 2 * teacher_module.LARGE_BATCH
+    assert np.bincount(tree.depth).max() > 2 * batching.LARGE_BATCH
     for node in np.random.default_rng(0).choice(len(tree), 25):
         tokens = np.array([[1, 3, 2, *(symbol + 2 for symbol in tree.word(node))]])
         logits, features = (np.asarray(part)[0, -1] for part in plain(params, tokens))
@@ -88,9 +88,9 @@ def test_a_carried_cache_gives_what_rereading_gives(monkeypatch, jittable, cache
 def test_a_second_sample_compiles_nothing():
     params, plain, _ = recurrent_model()
     draw(teacher_of(plain, params, max_len=8), 2_000)
-    compiled = teacher_module._jitted_apply._cache_size()
+    compiled = runners._read._cache_size()
     draw(teacher_of(plain, {k: v * 0.9 for k, v in params.items()}, max_len=8), 2_000, seed=1)
-    assert teacher_module._jitted_apply._cache_size() == compiled
+    assert runners._read._cache_size() == compiled
 
 
 def test_a_node_budget_holds_and_keeps_the_lengths_unbiased():

@@ -1,7 +1,7 @@
 """Puts probes to the model, within a budget, and reports where it leaves a rule."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -16,6 +16,7 @@ PROBE_FLOPS = 1.5e10
 _FEWEST_TOKENS = 2_000
 _MOST_WALKS = 512
 _QUICK_SWEEP_ROWS = 4_096
+_PREVIEW = 16
 _KEPT_CONFLICTS = 16  # Of each direction.
 
 
@@ -84,13 +85,13 @@ class Examiner:
         # [2, B]: the likeliest step there that only the rule allows, and that only the model does.
         column, prob = np.full((2, len(words)), -1), np.zeros((2, len(words)))
         asked, undecided = np.zeros(len(words), bool), False
-        for rows, probs in self.teacher.read(words.symbols, words.lengths):
+        for rows, lengths, probs in self._read(words, first):
             probs = probs[..., :-1]
             states = np.zeros(probs.shape[:2], np.intp)
             for t in range(1, states.shape[1]):
                 states[:, t] = rule.delta[states[:, t - 1], words.symbols[rows, t - 1]]
             positions = np.arange(states.shape[1])
-            inside = positions <= words.lengths[rows, None]
+            inside = positions <= lengths[:, None]
             differs = (probs > self.cut.value) != rule.allowed[states]
             if differs.any():
                 parted = differs.any(axis=2) & inside
@@ -107,7 +108,7 @@ class Examiner:
                 undecided = bool(
                     (near.any(axis=2) & inside & (positions <= first[rows, None])).any()
                 )
-            asked[rows] = True
+            asked[rows] = (lengths == words.lengths[rows]) | np.isfinite(first[rows])
             if not asked.all() and self._expired():
                 break
         conflicts: dict[Conflict, None] = {}
@@ -122,3 +123,17 @@ class Examiner:
                     break
         ordered = sorted(conflicts, key=lambda conflict: len(conflict.prefix))
         return Findings(ordered, words.lengths[asked], first[asked], undecided)
+
+    def _read(self, words: Words, first: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """Rows, how far each was read, and their probabilities.
+
+        Nothing past a word's `first` conflict matters, so a long word is read in full
+        only if the caller has found none in its start.
+        """
+        long = words.lengths > 4 * _PREVIEW
+        shortened = np.where(long, _PREVIEW, words.lengths)
+        for rows, probs in self.teacher.read(words.symbols, shortened):
+            yield rows, shortened[rows], probs
+        again = np.flatnonzero(long & np.isinf(first))
+        for rows, probs in self.teacher.read(words.symbols[again], words.lengths[again]):
+            yield again[rows], words.lengths[again[rows]], probs

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from lamfa_jax.results.result import StopReason
 
@@ -10,7 +11,10 @@ FRESH_SAMPLING, SAMPLING, SEARCH, CHECKING = 0.35, 0.6, 0.85, 0.97
 
 
 class Limits:
-    def __init__(self, time_limit: float | None) -> None:
+    """`agreed` turns what this process's clock says into what every process acts on."""
+
+    def __init__(self, time_limit: float | None, agreed: Callable[[bool], bool] = bool) -> None:
+        self._agreed = bool if time_limit is None else agreed
         self._start = time.monotonic()
         self._time_limit = math.inf if time_limit is None else time_limit
         self._stage = SAMPLING
@@ -23,14 +27,14 @@ class Limits:
     @property
     def overdue(self) -> bool:
         """Whether a stage was cut short and the whole limit is up, so that extras are left out."""
-        return self.stop_reason == "time_limit" and self.seconds > self._time_limit
+        return self.stop_reason == "time_limit" and self._past(1)
 
     def enter(self, stage: float) -> None:
         self._stage = stage
 
     def expired(self) -> bool:
         """Whether this stage is out of time. Ask only when there is work left to skip."""
-        if self.seconds < self._stage * self._time_limit:
+        if not self._past(self._stage):
             return False
         self.stop_reason = "time_limit"
         return True
@@ -38,3 +42,6 @@ class Limits:
     def reached(self, reason: StopReason) -> None:
         if self.stop_reason == "converged":
             self.stop_reason = reason
+
+    def _past(self, share: float) -> bool:
+        return self._agreed(self.seconds >= share * self._time_limit)

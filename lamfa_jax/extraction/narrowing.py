@@ -41,7 +41,7 @@ def _expected_uses(
         size = teacher.batch_size(1, length)
         for start in range(0, len(words), size):
             batch = words[start : start + size]
-            rows, _ = teacher.read_last(batch, size)
+            rows, _ = teacher.read_last(batch)
             for word, count, row in zip(batch.tolist(), visits[start:], rows, strict=False):
                 symbols = np.flatnonzero(row[:-2] >= min(_FAINTEST_STEP, row.max() / 10))
                 probs = row[symbols].astype(np.float64)

@@ -94,7 +94,7 @@ def begin_study(teacher: Teacher, options: Options, limits: Limits, progress: Pr
     progress("sampling", 0, teacher.max_len)
     fresh = draw(fresh_samples)
     limits.enter(SAMPLING)
-    sample = draw(options.num_samples, progress=progress)
+    sample = draw(options.num_samples, progress=progress, known=fresh.tree)
     if len(sample.tree) < len(fresh.tree) and limits.stop_reason == "time_limit":
         sample, fresh = fresh, sample
     if sample.out_of_nodes:

@@ -23,7 +23,7 @@ def sum_rows(
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PrefixTree:
-    """N nodes over S symbols. Node 0 is the empty prefix; a level is sorted by parent."""
+    """N nodes over S symbols. Node 0 is the root; a level is sorted by parent, then by symbol."""
 
     parent: np.ndarray  # [N]; the root's entry is 0.
     symbol: np.ndarray  # [N] the last symbol of each prefix; the root's entry is 0.
@@ -78,6 +78,17 @@ class PrefixTree:
         taken = allowed[states[self.parent], self.symbol]
         taken[0] = True
         return self.along_paths(np.logical_and, taken)
+
+    def children(self, nodes: np.ndarray, symbols: np.ndarray) -> np.ndarray:
+        """The child of each node by its symbol; -1 where there is none, or the node is -1."""
+        wanted = nodes * self.num_symbols + symbols
+        found = np.minimum(np.searchsorted(self._edges, wanted), len(self) - 1)
+        return np.where((self._edges[found] == wanted) & (nodes >= 0), found, -1)
+
+    @functools.cached_property
+    def _edges(self) -> np.ndarray:
+        """[N] a rising number for the edge into each node."""
+        return np.append(-1, self.parent[1:] * self.num_symbols + self.symbol[1:])
 
     def word(self, node: int) -> tuple[int, ...]:
         """The prefix of one node."""

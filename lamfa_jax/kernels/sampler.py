@@ -2,20 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from lamfa_jax.kernels.levels import LevelReader
 from lamfa_jax.kernels.prefix_tree import PrefixTree
-from lamfa_jax.models.language_model import Cache
 from lamfa_jax.progress import Progress, silent
-from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.teacher import Teacher
 
 MAX_FEATURE_VALUES = 2**25  # Features are kept for the shortest prefixes, up to 128 MB.
-MAX_CACHE_BYTES = 2**27  # From the first level whose caches need more, prefixes are read anew.
 MAX_PROBABILITIES = 2**27  # Nodes times symbols: 512 MB.
 EXACT_DEPTH = 12
 _NARROWEST = 512
@@ -37,15 +32,17 @@ def sample_tree(
     max_nodes: int,
     expired: Callable[[], bool] = lambda: False,
     progress: Progress = silent,
+    known: PrefixTree | None = None,
 ) -> Sample:
     """Draws `num_samples` strings as a tree. A node splits its visits by one multinomial draw.
 
     That is distributed exactly as independent strings, given that they keep to the
     alphabet. Where a level would pass `_width` or use up `max_nodes`, a random share
     of the strings goes on and stands for the rest, which keeps every sum unbiased.
+    The model need not be asked again about the prefixes of a `known` tree.
     """
     max_nodes = min(max_nodes, MAX_PROBABILITIES // (teacher.num_symbols + 2))
-    reader = _LevelReader(teacher, expired)
+    reader = LevelReader(teacher, expired, known)
     words = np.zeros((1, 0), np.int32)
     parents, counts = np.zeros(1, np.intp), np.array([num_samples])
     weight = 1 / num_samples
@@ -79,7 +76,7 @@ def sample_tree(
             truncated += counts.sum() * weight
             break
         width = _width(num_samples, depth + 1, teacher.num_symbols)
-        if isinstance(teacher.apply_fn, TextModel):
+        if teacher.batcher.reads_once:
             width = min(width, _affordable_width(num_samples, counts.sum() * weight, teacher))
         if min(width, len(counts)) > (max_nodes - total + 1) // 2:
             width, out_of_nodes = max(1, (max_nodes - total) // 4), True
@@ -127,59 +124,3 @@ def _thin(rng: np.random.Generator, counts: np.ndarray, width: int) -> np.ndarra
         strings = max(1, int(counts.sum() * min(width / distinct, 0.98)))
         counts = rng.multivariate_hypergeometric(counts, strings)
     return counts
-
-
-class _LevelReader:
-    """Runs the model on one level after another, carrying its cache where it has one."""
-
-    def __init__(self, teacher: Teacher, expired: Callable[[], bool]) -> None:
-        self._teacher = teacher
-        self._expired = expired
-        self._cache: Cache = None
-        self._row_bytes = 0
-        self._stepping = teacher.stepper is not None
-
-    def read(self, words: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Probabilities and features of the level, or of as much of it as time allows."""
-        teacher = self._teacher
-        if len(words) * self._row_bytes > MAX_CACHE_BYTES:
-            self._stepping, self._cache = False, None
-        size = teacher.batch_size(len(words), 0 if self._stepping else words.shape[1])
-        if self._stepping and self._cache is None:
-            self._cache = teacher.start_cache(size)
-            self._row_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(self._cache)) // size
-        outputs, caches = [], []
-        for start in range(0, len(words), size):
-            batch = slice(start, start + size)
-            if self._stepping:
-                rows = np.resize(parents[batch], size) if teacher.traced else parents[batch]
-                cache = (_jitted_take if teacher.traced else _take)(self._cache, rows)
-                probs, features, cache = teacher.step(cache, words[batch], len(rows))
-                caches.append(cache)
-            else:
-                probs, features = teacher.read_last(words[batch], size)
-            outputs.append((np.array(probs), features))
-            if self._expired():
-                break
-        if len(caches) == 1:
-            self._cache = caches[0]
-        elif caches and teacher.traced:
-            # A power of two of batches, so that few shapes are compiled.
-            padding = (1 << (len(caches) - 1).bit_length()) - len(caches)
-            self._cache = _jitted_join(caches + caches[:1] * padding)
-        elif caches:
-            self._cache = jax.tree.map(lambda *leaves: np.concatenate(leaves), *caches)
-        found = [features for _, features in outputs if features is not None]
-        return np.concatenate([p for p, _ in outputs]), np.concatenate(found) if found else None
-
-
-def _take(cache: Cache, rows: Any) -> Cache:
-    return jax.tree.map(lambda leaf: leaf[rows], cache)
-
-
-_jitted_take = jax.jit(_take)
-
-
-@jax.jit
-def _jitted_join(caches: list[Cache]) -> Cache:
-    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *caches)

@@ -8,14 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
+from lamfa_jax.devices import choose_devices, to_host
 from lamfa_jax.models.language_model import LanguageModel
+from lamfa_jax.teachers.batching import Batcher
 from lamfa_jax.teachers.characters import TextModel
-from lamfa_jax.teachers.outputs import ModelError, split_output
+from lamfa_jax.teachers.outputs import ModelError
+from lamfa_jax.teachers.placement import make_runner
+from lamfa_jax.teachers.runners import JittedRunner, Runner
 from lamfa_jax.teachers.teacher import Teacher
-from lamfa_jax.teachers.tracing import Traced, trace
+from lamfa_jax.teachers.tracing import Traced
 from lamfa_jax.teachers.vocabulary import Framing, resolve_vocabulary
 
 DEFAULT_MAX_LEN = 88
@@ -43,20 +47,18 @@ def make_teacher(
     symbols: Sequence[str | None] | None,
     framing: Framing,
     max_len: int | None,
+    *,
+    batch_size: int | None = None,
+    mesh: Mesh | None = None,
 ) -> Teacher:
     """Checks the model and wraps it. An omitted `max_len` is lowered to fit its context."""
     if not callable(apply_fn):
         hint = " (params comes first, then apply_fn)" if callable(params) else ""
         raise ValueError(f"apply_fn must be callable, not a {type(apply_fn).__name__}{hint}")
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
-    stepper, traced = model if model and model.step else None, None
-    leaves = jax.tree.leaves(params)
-    if model is None or model.jittable:
-        traced = trace(apply_fn, params)
-        # Parameters that hold more than arrays, such as a name or a size, cannot be arguments.
-        if not traced and (traced := trace(_bound(apply_fn, params), None)):
-            params, stepper = None, None
-    run = functools.partial(_run, params, apply_fn, traced)
+    runner = make_runner(params, apply_fn, mesh)
+    jitted = runner if isinstance(runner, JittedRunner) else None
+    run = functools.partial(_run, runner)
     lead = framing.lead
     usual = model.max_len if isinstance(model, TextModel) else DEFAULT_MAX_LEN
     wanted = usual if max_len is None else max_len
@@ -76,52 +78,38 @@ def make_teacher(
     _reject_probabilities(trial.logits)
     symbols = model.symbols if symbols is None and model else symbols
     vocabulary = resolve_vocabulary(symbols, framing, trial.logits.shape[-1])
-    if traced:
-        params = jax.tree.map(jnp.asarray, params)  # Moved to the device once, not on every call.
-    teacher = Teacher(
-        params=params,
-        apply_fn=apply_fn,
-        traced=traced,
-        stepper=stepper,
-        framing=framing,
-        vocabulary=vocabulary,
-        max_len=min(wanted, room),
-        flops_per_token=_cost(params, model, traced, trial) + 30 * vocabulary.size,
+    batcher = Batcher(
+        devices=jitted and jitted.devices,
+        flops_per_token=_cost(params, model, jitted and jitted.traced, trial)
+        + 30 * vocabulary.size,
+        logits_per_token=vocabulary.size,
+        batch_size=batch_size,
+        reads_once=isinstance(model, TextModel),
     )
+    teacher = Teacher(runner, batcher, choose_devices(mesh), framing, vocabulary, min(wanted, room))
+    leaves = jax.tree.leaves(params)
     rough = trial.low_precision or any("float16" in str(getattr(x, "dtype", "")) for x in leaves)
     with _explained("on a batch of several rows"):
         _check_behaviour(teacher, tolerance=0.05 if rough else 2e-4)
-    if stepper:
-        _check_cache(stepper, params)
+    if runner.stepper:
+        _check_cache(runner)
     return teacher
 
 
-def _bound(apply_fn: Callable[..., Any], params: Any) -> Callable[..., Any]:
-    return lambda _, tokens: apply_fn(params, tokens)
-
-
-def _check_cache(model: LanguageModel, params: Any) -> None:
-    assert model.init_cache
-    for leaf in jax.tree.leaves(model.init_cache(params, 3)):
-        if np.shape(leaf)[:1] != (3,):
+def _check_cache(runner: Runner) -> None:
+    for leaf in runner.cache_layout(3):
+        if leaf.shape[:1] != (3,):
             raise ModelError(
-                f"init_cache(params, 3) holds an array of shape {list(np.shape(leaf))}, but each "
+                f"init_cache(params, 3) holds an array of shape {list(leaf.shape)}, but each "
                 "must have the batch as its first axis, a position counter too"
             )
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _jitted(traced: Traced, params: Any, tokens: jax.Array) -> tuple[Any, Any]:
-    return split_output(traced.function(params, tokens), tokens.shape)
-
-
-def _run(params: Any, apply_fn: Callable[..., Any], traced: Traced | None, row: Any) -> _Trial:
-    tokens = np.array([row], np.int32)
-    if traced:
-        logits, features = _jitted(traced, params, tokens)
-    else:
-        logits, features = split_output(apply_fn(params, tokens), tokens.shape)
-    values = np.asarray(logits[0], np.float32)
+def _run(runner: Runner, row: Any) -> _Trial:
+    copies = runner.devices.mesh.size if isinstance(runner, JittedRunner) else 1
+    tokens = np.array([row] * copies, np.int32)
+    logits, features = runner.outputs(tokens)
+    values = np.asarray(to_host(logits)[0], np.float32)
     if np.isnan(values).any() or np.isposinf(values).any():
         raise ModelError(
             f"the model returned NaN or +inf in its logits for the tokens {tokens[0].tolist()}: "

@@ -47,7 +47,7 @@ def next_step_probs(xp: ModuleType, logits: Array, vocabulary: Vocabulary) -> Ar
     peak = logits.max(axis=-1, keepdims=True)
     weights = xp.exp(logits - xp.where(peak == -np.inf, 0, peak))
     probs = weights / xp.maximum(weights.sum(axis=-1, keepdims=True), 1)
-    symbol_ids, eos_ids = np.array(vocabulary.symbol_ids), np.array(vocabulary.eos_ids, int)
+    symbol_ids, eos_ids = vocabulary.ids, np.array(vocabulary.eos_ids, int)
     outside = np.ones(vocabulary.size, np.float32)
     outside[symbol_ids] = outside[eos_ids] = 0
     columns = [

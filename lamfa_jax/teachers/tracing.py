@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-_TRACED_SHAPE = (2, 2)
+_TRACED_LENGTH = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Traced:
     flops_per_token: float
 
 
-def trace(function: Callable[..., Any], params: Any) -> Traced | None:
+def trace(function: Callable[..., Any], params: Any, rows: int) -> Traced | None:
     """Traces `function(params, tokens)`, or gives None if that fails for any reason."""
-    tokens = jax.ShapeDtypeStruct(_TRACED_SHAPE, np.int32)
+    tokens = jax.ShapeDtypeStruct((rows, _TRACED_LENGTH), np.int32)
     try:
         # The fresh lambda keeps JAX from answering with an earlier trace.
         closed = jax.make_jaxpr(lambda p, t: function(p, t))(params, tokens)
@@ -40,7 +40,7 @@ def trace(function: Callable[..., Any], params: Any) -> Traced | None:
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     # Each look-up of a method makes a new object, so identify it by its owner and its code.
     owner, code = getattr(function, "__self__", None), getattr(function, "__func__", function)
-    flops = _flops(closed.jaxpr) / math.prod(_TRACED_SHAPE)
+    flops = _flops(closed.jaxpr) / tokens.size
     return Traced(function, (id(owner), id(code)), digest.digest(), flops)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -51,6 +52,11 @@ class Vocabulary:
     symbols: tuple[str, ...]
     symbol_ids: tuple[int, ...]
     eos_ids: tuple[int, ...]
+
+    @functools.cached_property
+    def ids(self) -> np.ndarray:
+        """[S] the token of each symbol."""
+        return np.array(self.symbol_ids, np.int32)
 
     @property
     def num_outside(self) -> int:

@@ -1,0 +1,110 @@
+"""Runs a model on one level of a prefix tree after another, by the cheapest way it offers."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from lamfa_jax.kernels.prefix_tree import PrefixTree
+from lamfa_jax.models.language_model import Cache
+from lamfa_jax.teachers.batching import is_out_of_memory
+from lamfa_jax.teachers.runners import Last
+from lamfa_jax.teachers.teacher import Outputs, Teacher
+
+MAX_CACHE_BYTES = 2**27  # On a CPU. From the first level that needs more, prefixes are read anew.
+
+
+class LevelReader:
+    """Carries the model's cache if it has one. If not, it reads what `known` does not hold."""
+
+    def __init__(
+        self, teacher: Teacher, expired: Callable[[], bool], known: PrefixTree | None
+    ) -> None:
+        self._teacher = teacher
+        self._expired = expired
+        self._stepper = _Stepper(teacher) if teacher.runner.stepper else None
+        self._known = known
+        self._twins = np.zeros(1, np.intp)  # Each node's number in `known`, or -1.
+
+    def read(self, words: np.ndarray, parents: np.ndarray) -> Outputs:
+        """Probabilities and features of the level, or of as much of it as time allows."""
+        if self._known is not None and words.shape[1]:
+            self._twins = self._known.children(self._twins[parents], words[:, -1])
+        if self._stepper and self._stepper.has_room(words):
+            try:
+                batches = self._stepper.batches(words, parents)
+                return self._teacher.collect(batches, words, self._expired)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+        self._stepper = None
+        if self._known is None:
+            return self._teacher.read_last(words, self._expired)
+        return self._read_new(words, self._known)
+
+    def _read_new(self, words: np.ndarray, known: PrefixTree) -> Outputs:
+        stored = len(known if known.features is None else known.features)
+        twins = np.where(self._twins < stored, self._twins, -1)
+        probs = np.column_stack([known.probs[twins], known.outside[twins]])
+        features = None if known.features is None else known.features[twins]
+        new, done = np.flatnonzero(twins < 0), len(words)
+        if len(new):
+            new_probs, new_features = self._teacher.read_last(words[new], self._expired)
+            new, done = new[: len(new_probs)], np.append(new, done)[len(new_probs)]
+            probs[new] = new_probs
+            if features is not None:
+                features[new] = new_features
+        return probs[:done], None if features is None else features[:done]
+
+
+class _Stepper:
+    """Keeps a level's caches on the devices, in the batches that made them.
+
+    A level is sorted by parent, so each batch can take its caches from two neighbouring
+    batches of the level above. No level is ever joined, and one shape is compiled.
+    """
+
+    def __init__(self, teacher: Teacher) -> None:
+        self._teacher = teacher
+        batcher = teacher.batcher
+        layout = teacher.runner.cache_layout(1)
+        row_bytes = max(sum(leaf.size * leaf.dtype.itemsize for leaf in layout), 1)
+        self._size = batcher.step_rows(row_bytes)
+        self._most_rows = MAX_CACHE_BYTES * batcher.scale // row_bytes
+        self._caches: list[Cache] = []
+        self._starts = np.zeros(1, np.intp)  # The first node of each batch.
+
+    def has_room(self, words: np.ndarray) -> bool:
+        """The caches of the last level are not kept, so any number of those fits."""
+        return len(words) <= self._most_rows or words.shape[1] == self._teacher.max_len
+
+    def batches(self, words: np.ndarray, parents: np.ndarray) -> Iterator[tuple[Last, int]]:
+        teacher, size = self._teacher, self._size
+        padded = teacher.batcher.devices is not None
+        above = self._caches or [self._before_words(size if padded else 1)]
+        tokens = teacher.tokens(words[:, -1:])[:, -1]
+        source = np.searchsorted(self._starts, parents, side="right") - 1
+        row = parents - self._starts[source]
+        self._caches, starts = [], [0]
+        while (start := starts[-1]) < len(words):
+            stop = min(start + size, int(np.searchsorted(source, source[start] + 2)))
+            first, second = source[start], source[stop - 1]
+            offset = size if padded else self._starts[second] - self._starts[first]
+            rows = (row[start:stop] + offset * (source[start:stop] - first)).astype(np.int32)
+            width = size if padded else stop - start
+            last, cache = teacher.step(
+                (above[first], above[second]),
+                np.resize(rows, width),
+                np.resize(tokens[start:stop], width),
+            )
+            if words.shape[1] < teacher.max_len:
+                self._caches.append(cache)
+            starts.append(stop)
+            yield last, stop - start
+        self._starts = np.array(starts[:-1])
+
+    def _before_words(self, size: int) -> Cache:
+        """The cache just before the last token that precedes a word."""
+        cache, rows = self._teacher.runner.init_cache(size), np.arange(size, dtype=np.int32)
+        for token in self._teacher.framing.lead[:-1]:
+            _, cache = self._teacher.step((cache, cache), rows, np.full(size, token, np.int32))
+        return cache

@@ -1,0 +1,89 @@
+"""How many rows go into one call of a model: a few fixed sizes, so that little is compiled."""
+
+import dataclasses
+import re
+
+from absl import logging
+
+from lamfa_jax.devices import Devices
+from lamfa_jax.teachers.outputs import ModelError
+
+SMALL_BATCH = 32
+LARGE_BATCH = 512
+MAX_BATCH = 2**20
+_BATCH_LOGITS = 2**24  # A batch holds at most this many logits...
+_BATCH_FLOPS = 2e10  # ...and about this much work, so that a time limit is noticed.
+# A CPU is fastest on a batch that stays in its cache, yet fills its matrix products.
+_CACHED_FLOPS = 3e8
+_CACHED_BYTES = 2**22
+_FEWEST_TOKENS = 1_500
+_FEWEST_STEPS = 128
+_ACCELERATOR = 16  # Times what a CPU is given.
+_OUT_OF_MEMORY = re.compile(r"(?i)RESOURCE_EXHAUSTED|out of memory|can(no|')t allocate memory")
+
+
+@dataclasses.dataclass(eq=False)
+class Batcher:
+    """Sizes are powers of two on each device, unless the user gave `batch_size`."""
+
+    devices: Devices | None  # None for a model that is not jitted, and so takes any shape.
+    flops_per_token: float
+    logits_per_token: int
+    batch_size: int | None = None
+    reads_once: bool = False  # Of each row, only the end is new to the model.
+    _fits: int = MAX_BATCH
+
+    @property
+    def unit(self) -> int:
+        """Every size is a multiple of this."""
+        return self.devices.mesh.size if self.devices else 1
+
+    @property
+    def scale(self) -> int:
+        """The model's hardware, counted in CPUs."""
+        on_cpu = not self.devices or self.devices.mesh.devices.flat[0].platform == "cpu"
+        return self.unit * (1 if on_cpu else _ACCELERATOR)
+
+    def rows(self, count: int, tokens: int) -> int:
+        """The rows in each batch, for `count` rows of `tokens` tokens."""
+        if not self.devices:
+            return self._limited(LARGE_BATCH, tokens)
+        cached = max(_CACHED_FLOPS / self.flops_per_token, _FEWEST_TOKENS) / tokens
+        large = self._limited(min(cached, LARGE_BATCH), tokens)
+        # A further size costs a compilation, which a few small batches do not repay.
+        many = count > min(LARGE_BATCH // 3, 4 * large) and 4 * count > large
+        return large if many else min(large, self._rounded(SMALL_BATCH))
+
+    def step_rows(self, cache_bytes: int) -> int:
+        """The rows in each batch of a model that carries a cache of this size for each."""
+        if not self.devices:
+            return self._limited(LARGE_BATCH, 1)
+        wanted = min(max(_CACHED_FLOPS / 8 / self.flops_per_token, _FEWEST_STEPS), LARGE_BATCH)
+        return self._limited(min(wanted, max(_CACHED_BYTES / max(cache_bytes, 1), 8)), 1)
+
+    def halve(self, error: Exception, rows: int) -> None:
+        """After `error` on a batch of `rows`, halves every later batch, or else raises."""
+        if not is_out_of_memory(error):
+            raise error
+        if rows <= self.unit:
+            raise ModelError(
+                f"the model ran out of memory on a batch of {rows}, the smallest there is: "
+                "lower max_len, or shard its parameters over more devices"
+            ) from error
+        self._fits = rows // 2
+        logging.warning("out of memory on %d rows; going on with %d", rows, self._fits)
+
+    def _limited(self, wanted: float, tokens: int) -> int:
+        work = _BATCH_FLOPS / self.flops_per_token * (8 * tokens if self.reads_once else 1)
+        room = min(_BATCH_LOGITS / self.logits_per_token, work) / tokens
+        each = max(int(min(wanted, room) * self.scale / self.unit), 1)
+        return self._rounded(self.batch_size or self.unit << (each.bit_length() - 1))
+
+    def _rounded(self, rows: int) -> int:
+        return max(min(rows, self._fits) // self.unit, 1) * self.unit
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether NumPy, JAX or PyTorch says so. Only NumPy has one type for it."""
+    said = isinstance(error, RuntimeError | ValueError) and _OUT_OF_MEMORY.search(str(error))
+    return isinstance(error, MemoryError) or (bool(said) and not isinstance(error, ModelError))
