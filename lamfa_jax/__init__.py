@@ -11,29 +11,37 @@ if TYPE_CHECKING:
     from lamfa_jax.automata.dfa import DFA
     from lamfa_jax.automata.pdfa import PDFA
     from lamfa_jax.extraction.api import extract_dfa
+    from lamfa_jax.extraction.lstar.api import extract_lstar
     from lamfa_jax.extraction.options import PaperOptions
     from lamfa_jax.extraction.watch import watch
+    from lamfa_jax.models.acceptor import Acceptor, Classifier
     from lamfa_jax.models.api import train_model
     from lamfa_jax.models.language_model import LanguageModel
-    from lamfa_jax.results.result import Result
+    from lamfa_jax.results.result import LStarResult, Result
     from lamfa_jax.results.storage import load_result
     from lamfa_jax.results.timeline import Timeline
     from lamfa_jax.teachers.flax_nnx import from_nnx
     from lamfa_jax.teachers.huggingface import from_hf
     from lamfa_jax.teachers.pytorch import from_torch
+    from lamfa_jax.teachers.pytorch_rnn import from_torch_rnn
 
 __version__ = "0.1.0"
 __all__ = [
     "DFA",
     "PDFA",
+    "Acceptor",
+    "Classifier",
+    "LStarResult",
     "LanguageModel",
     "PaperOptions",
     "Result",
     "Timeline",
     "extract_dfa",
+    "extract_lstar",
     "from_hf",
     "from_nnx",
     "from_torch",
+    "from_torch_rnn",
     "load_result",
     "train_model",
     "watch",
@@ -42,14 +50,19 @@ __all__ = [
 _HOMES = {
     "DFA": "automata.dfa",
     "PDFA": "automata.pdfa",
+    "Acceptor": "models.acceptor",
+    "Classifier": "models.acceptor",
+    "LStarResult": "results.result",
     "LanguageModel": "models.language_model",
     "PaperOptions": "extraction.options",
     "Result": "results.result",
     "Timeline": "results.timeline",
     "extract_dfa": "extraction.api",
+    "extract_lstar": "extraction.lstar.api",
     "from_hf": "teachers.huggingface",
     "from_nnx": "teachers.flax_nnx",
     "from_torch": "teachers.pytorch",
+    "from_torch_rnn": "teachers.pytorch_rnn",
     "load_result": "results.storage",
     "train_model": "models.api",
     "watch": "extraction.watch",

@@ -80,7 +80,7 @@ def _render(path: str, name: str, probabilities: bool) -> bytes:
     loaded = load_automaton(path)
     automaton = loaded.pdfa if probabilities else loaded.dfa
     if automaton is None:
-        raise ValueError(f"{path} gives no probabilities; a result's folder does")
+        raise ValueError(f"{path} gives no probabilities; a language model's result does")
     if name == "json":
         return storage.automaton_json(automaton)
     if name == "att":

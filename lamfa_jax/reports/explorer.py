@@ -12,7 +12,7 @@ from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.automata.spelling import brackets
 from lamfa_jax.reports.svg import to_svg
-from lamfa_jax.results.result import FrontierPoint, Result
+from lamfa_jax.results.result import FrontierPoint, LStarResult, Result
 from lamfa_jax.results.summary import printable, show_word
 
 MAX_LANGUAGES = 20  # On the slider, besides the result's own.
@@ -21,6 +21,8 @@ MAX_OTHER_BYTES = 1_000_000  # Of their pictures together.
 MAX_TRACED_CELLS = 200_000  # In the result's table, and in the others' together.
 MAX_REGEX_STATES = 8
 MAX_TOOLTIP_CHARS = 200
+
+Key = tuple[bytes, bytes]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,20 +39,9 @@ def explore_result(result: Result) -> Explorer:
     """Sizes with the same language share a picture and a table."""
     points, chosen = _with_result(result)
     dfas = {_key(dfa): dfa for dfa in (result.dfa, *(point.dfa for point in points))}
-    own, *others = dfas.values()
-    pictures = [to_svg(own, max_tooltip=MAX_TOOLTIP_CHARS)]
-    table = _table(own)
-    traceable = _cells(table) <= MAX_TRACED_CELLS
-    languages: list[dict[str, Any]] = [{"table": table if traceable else None, "regex": None}]
-    number, spare_bytes, spare_cells = {_key(own): 0}, MAX_OTHER_BYTES, MAX_TRACED_CELLS
-    for dfa in _spread(others):
-        picture, table = to_svg(dfa, MAX_OTHER_STATES, MAX_TOOLTIP_CHARS), _table(dfa)
-        if len(picture) <= spare_bytes and _cells(table) <= spare_cells:
-            spare_bytes, spare_cells = spare_bytes - len(picture), spare_cells - _cells(table)
-            number[_key(dfa)] = len(pictures)
-            pictures.append(picture)
-            languages.append({"table": table, "regex": _regex(dfa)})
-    notes = {key: _comparison(dfas[key], own) for key in number}
+    own = result.dfa
+    pictures, languages, number = _languages(list(dfas.values()))
+    notes = {key: _comparison(dfas[key], dfas[_key(own)]) for key in number}
     stops = [
         {"point": index, "language": number[key], "size": _size(point), "note": notes[key]}
         | ({"note": "This is the result.", "chosen": True} if point is chosen else {})
@@ -67,6 +58,46 @@ def explore_result(result: Result) -> Explorer:
     return Explorer(points, chosen, pictures, data)
 
 
+def explore_hypotheses(result: LStarResult, shown: int) -> tuple[list[str], dict[str, Any]]:
+    """The pictures, and the data for report.js with the first `shown` counterexamples."""
+    own, simplest = result.dfa, result.hypotheses[result.simplest or 0]
+    dfas = {_key(dfa): dfa for dfa in (own, simplest, *result.hypotheses)}
+    pictures, languages, number = _languages(list(dfas.values()))
+    stops = []
+    for index, dfa in enumerate(result.hypotheses):
+        if _key(dfa) not in number:
+            continue
+        note = "This is the result."
+        if index < len(result.hypotheses) - 1:
+            verb = "accepts" if result.refutations[index].accepted else "rejects"
+            word = show_word(result.counterexamples[index], own.symbols)
+            note = f"Unlike this hypothesis, the network {verb} {word}."
+        size = f"Hypothesis {index}: {dfa.num_states} state{'s' * (dfa.num_states != 1)}"
+        stops.append({"point": index, "language": number[_key(dfa)], "size": size, "note": note})
+    stops[-1]["chosen"] = True
+    words = [*(fault.word for fault in result.faults), *result.counterexamples[:shown]]
+    data = {"symbols": own.symbols, "brackets": brackets(own.symbols), "languages": languages}
+    return pictures, data | {"stops": stops, "disagreements": words}
+
+
+def _languages(dfas: Sequence[DFA]) -> tuple[list[str], list[dict[str, Any]], dict[Key, int]]:
+    """Pictures and tables of the first DFA and of those others that fit, and where each is."""
+    own, *others = dfas
+    pictures = [to_svg(own, max_tooltip=MAX_TOOLTIP_CHARS)]
+    table = _table(own)
+    traceable = _cells(table) <= MAX_TRACED_CELLS
+    languages: list[dict[str, Any]] = [{"table": table if traceable else None, "regex": None}]
+    number, spare_bytes, spare_cells = {_key(own): 0}, MAX_OTHER_BYTES, MAX_TRACED_CELLS
+    for dfa in _spread(others):
+        picture, table = to_svg(dfa, MAX_OTHER_STATES, MAX_TOOLTIP_CHARS), _table(dfa)
+        if len(picture) <= spare_bytes and _cells(table) <= spare_cells:
+            spare_bytes, spare_cells = spare_bytes - len(picture), spare_cells - _cells(table)
+            number[_key(dfa)] = len(pictures)
+            pictures.append(picture)
+            languages.append({"table": table, "regex": _regex(dfa)})
+    return pictures, languages, number
+
+
 def _with_result(result: Result) -> tuple[list[FrontierPoint], FrontierPoint]:
     """The result is not on the frontier if its final checks have changed it."""
     size = result.pdfa.num_states
@@ -78,7 +109,7 @@ def _with_result(result: Result) -> tuple[list[FrontierPoint], FrontierPoint]:
     return sorted([*points, chosen], key=lambda point: point.num_states), chosen
 
 
-def _key(dfa: DFA) -> tuple[bytes, bytes]:
+def _key(dfa: DFA) -> Key:
     """Minimal DFAs of one language have one table."""
     return dfa.delta.tobytes(), dfa.accepting.tobytes()
 

@@ -1,4 +1,4 @@
-"""The plots of a result: its frontier, its hidden states, and its agreement by length."""
+"""The plots of a result: its frontier or hypotheses, its hidden states, its agreement by length."""
 
 import collections
 from collections.abc import Sequence
@@ -38,6 +38,26 @@ def frontier_plot(points: Sequence[FrontierPoint], chosen: FrontierPoint) -> str
         radius = 3 if len(points) < 40 else 1.5
         body.append(charts.dot(place, title, radius=radius, style=f'data-point="{index}"'))
     description = f"KL at {len(points)} sizes; the result has {chosen.num_states} states"
+    return charts.figure(_WIDTH, base + 42, description, body)
+
+
+def hypotheses_plot(sizes: Sequence[int]) -> str:
+    """The states of each hypothesis of L*, with a ring around the last."""
+    base, largest = 150, max(*sizes, 1)
+    x = Scale(0, len(sizes) - 1, _LEFT, _RIGHT)
+    y = Scale(1, largest, base, _TOP, log=True) if largest > 40 else Scale(0, largest, base, _TOP)
+    places = [(x(index), y(size)) for index, size in enumerate(sizes)]
+    body = [
+        charts.y_axis(x, y, "States", whole=True),
+        charts.x_axis(x, base, "hypothesis"),
+        charts.line(places, width=1.5),
+        charts.dot(places[-1], "the result", "none", 8, f'stroke="{charts.INK}"'),
+    ]
+    for index in range(0, len(sizes), len(sizes) // MAX_DOTS + 1):
+        title = f"hypothesis {index}: {sizes[index]} states"
+        radius = 3 if len(sizes) < 40 else 1.5
+        body.append(charts.dot(places[index], title, radius=radius, style=f'data-point="{index}"'))
+    description = f"{len(sizes)} hypotheses; the last has {sizes[-1]} states"
     return charts.figure(_WIDTH, base + 42, description, body)
 
 

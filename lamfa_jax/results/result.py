@@ -1,11 +1,13 @@
 """The records that an extraction returns."""
 
 import dataclasses
+import functools
 import os
 from typing import Literal
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
+from lamfa_jax.automata.regex import RegexResult, to_regex
 from lamfa_jax.automata.table import Word
 
 Verdict = Literal["regular", "approximate"]
@@ -117,6 +119,90 @@ class Result:
     def summary(self) -> str:
         """A few lines for a person."""
         from lamfa_jax.results.summary import summarize  # That module reads results.
+
+        return summarize(self)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the result, its diagram and its report to `folder`, whole or not at all."""
+        from lamfa_jax.results.storage import save_result  # That module builds results.
+
+        save_result(self, folder)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Refutation:
+    """How a counterexample was found."""
+
+    accepted: bool  # By the network. The hypothesis says the opposite.
+    found_by: str  # The name of the check.
+    seconds: float  # Since the start.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Fault:
+    """A word that the network gets wrong, confirmed by running it again."""
+
+    word: Word
+    accepted: bool  # By the network.
+    seconds: float  # From the start until it was found.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LStarSettings:
+    """The arguments of `extract_lstar` that describe the search."""
+
+    method: str
+    seed: int
+    time_limit: float | None
+    max_states: int
+    effort: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class LStarResult:
+    """An automaton learned from a classifier, with every hypothesis on the way to it."""
+
+    dfa: DFA  # The last hypothesis.
+    verdict: Verdict
+    verdict_reason: str
+    stop_reason: StopReason
+    hypotheses: tuple[DFA, ...]  # In order, and each minimal.
+    counterexamples: tuple[Word, ...]  # Number i refutes hypothesis i.
+    refutations: tuple[Refutation, ...]  # One for each counterexample.
+    faults: tuple[Fault, ...]  # Against the intended language, or else the simplest hypothesis.
+    has_intended: bool
+    simplest: int | None  # With no intended language: the small hypothesis that fits nearly all.
+    simplest_fit: float | None  # The mean of its accuracy on accepted and on rejected words.
+    settings: LStarSettings
+    queries: int  # Words whose label was asked for, of the network or of the cache.
+    model_calls: int  # Batches sent to the network.
+    seconds: float
+
+    @functools.cached_property
+    def _regex(self) -> RegexResult:
+        return to_regex(self.dfa)
+
+    @property
+    def regex(self) -> str | None:
+        """Worked out when first read, since that can take longer than the learning."""
+        return self._regex.pattern
+
+    @property
+    def regex_reason(self) -> str | None:
+        """Why there is no regex, or how it spells long symbols."""
+        return self._regex.reason
+
+    def __repr__(self) -> str:
+        return f"LStarResult(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"
+
+    def _repr_html_(self) -> str:
+        from lamfa_jax.reports.page import to_notebook_html  # Reports come after results.
+
+        return to_notebook_html(self)
+
+    def summary(self) -> str:
+        """A few lines for a person."""
+        from lamfa_jax.results.lstar_summary import summarize  # That module reads results.
 
         return summarize(self)
 

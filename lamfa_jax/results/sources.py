@@ -16,7 +16,7 @@ class Loaded:
     """An automaton that was read from a file."""
 
     dfa: DFA  # Minimal.
-    pdfa: PDFA | None = None  # Only a result and a probabilistic JSON export have one.
+    pdfa: PDFA | None = None  # Of a language model's result, or a probabilistic JSON export.
 
 
 def load_automaton(path: str | os.PathLike[str]) -> Loaded:
@@ -57,11 +57,13 @@ def _parse_att(text: str) -> DFA:
 
 
 def _parse_json(file: Path, text: str) -> Loaded:
-    data = storage.parse_document(file, text, (storage.FORMAT, storage.AUTOMATON_FORMAT))
+    data = storage.parse_document(file, text, (*storage.RESULT_FORMATS, storage.AUTOMATON_FORMAT))
     storage.check_version(file, data)
     try:
-        if data["format"] == storage.FORMAT:
+        if data["format"] in storage.RESULT_FORMATS:
             dfa = records.decode(DFA, data.get("dfa"), "dfa")
+            if data["format"] == storage.LSTAR_FORMAT:
+                return Loaded(dfa.minimize())
             return Loaded(dfa.minimize(), records.decode(PDFA, data.get("pdfa"), "pdfa"))
         automaton = json_format.from_json(data)
     except ValueError as error:

@@ -2,28 +2,28 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import lamfa_jax
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.results import atomic, records
-from lamfa_jax.results.result import FrontierPoint, Result
+from lamfa_jax.automata.regex import RegexResult
+from lamfa_jax.results import atomic, packing, records
+from lamfa_jax.results.result import FrontierPoint, LStarResult, Result
 
 FORMAT = "lamfa-result"
+LSTAR_FORMAT = "lamfa-lstar-result"
+RESULT_FORMATS = (FORMAT, LSTAR_FORMAT)
 AUTOMATON_FORMAT = "lamfa-automaton"
 VERSION = 1  # Goes up only when an older release would misread the files.
 
 RESULT = "result.json"
 FRONTIER = "frontier.npz"
+HYPOTHESES = "hypotheses.npz"  # An L* result has this in place of the frontier.
 FILES = (
     RESULT,
     FRONTIER,
@@ -49,7 +49,7 @@ _RESULT_FOLDER = FolderKind(RESULT, FORMAT)
 
 
 def save_result(
-    result: Result,
+    result: Result | LStarResult,
     folder: Folder,
     extra_files: Mapping[str, str | bytes] | None = None,
     extra_fields: Mapping[str, Any] | None = None,
@@ -87,8 +87,8 @@ def check_files(folder: Folder, names: Iterable[str], kind: FolderKind) -> None:
                 part.rmdir()
 
 
-def load_result(folder: Folder) -> Result:
-    """Reads what `Result.save` wrote, given the folder or its result.json.
+def load_result(folder: Folder) -> Result | LStarResult:
+    """Reads what a result's `save` wrote, given the folder or its result.json.
 
     Raises ValueError, naming the file and the cause, if it is missing, damaged, not a
     result, or from a newer release.
@@ -99,15 +99,34 @@ def load_result(folder: Folder) -> Result:
         with atomic.opened(file.parent):
             data = _read_document(file)
             check_version(file, data)
-            frontier = _read_frontier(file.with_name(FRONTIER), data.get("frontier_sha256"))
+            if is_lstar := data["format"] == LSTAR_FORMAT:
+                packed = packing.unpack(tuple[DFA, ...], file.with_name(HYPOTHESES), data)
+            else:
+                packed = packing.unpack(tuple[FrontierPoint, ...], file.with_name(FRONTIER), data)
     except FileNotFoundError as error:
         raise ValueError(f"no saved result in {path}: {error.filename} does not exist") from error
     except OSError as error:
         raise ValueError(f"cannot read {error.filename or path}: {error.strerror}") from error
     try:
-        return records.decode_record(Result, data, "", frontier=frontier)
+        if is_lstar:
+            return _lstar_result(data, packed)
+        return records.decode_record(Result, data, "", frontier=packed)
     except ValueError as error:
         raise ValueError(f"{file} is damaged: {error}") from error
+
+
+def _lstar_result(data: dict[str, Any], hypotheses: tuple[DFA, ...]) -> LStarResult:
+    result = records.decode_record(LStarResult, data, "", hypotheses=hypotheses)
+    count = len(result.counterexamples)
+    if count != len(result.refutations) or len(hypotheses) - count not in (0, 1):
+        raise ValueError("counterexamples, refutations and hypotheses do not pair up")
+    if result.simplest not in (None, *range(len(hypotheses))):
+        raise ValueError(f"simplest must be the index of a hypothesis, not {result.simplest}")
+    if "regex" not in data:
+        raise ValueError("regex is missing")
+    texts = (records.decode(str | None, data.get(name), name) for name in ("regex", "regex_reason"))
+    vars(result)["_regex"] = RegexResult(*texts)  # As saved, even if this release finds another.
+    return result
 
 
 def automaton_json(automaton: DFA | PDFA) -> bytes:
@@ -123,44 +142,53 @@ def _as_path(folder: Folder) -> Path:
 
 
 def _render(
-    result: Result, extra_files: Mapping[str, str | bytes], extra_fields: Mapping[str, Any]
+    result: Result | LStarResult,
+    extra_files: Mapping[str, str | bytes],
+    extra_fields: Mapping[str, Any],
 ) -> dict[str, bytes]:
     """The content of every file, by name."""
-    from lamfa_jax.reports.dot import to_dot  # Reports come after results in the layout.
-    from lamfa_jax.reports.page import to_html
+    from lamfa_jax.reports import lstar_page, page  # Reports come after results in the layout.
+    from lamfa_jax.reports.dot import to_dot
     from lamfa_jax.reports.svg import to_svg
 
+    own: dict[str, Any]
+    if isinstance(result, LStarResult):
+        kind, packed_name, packed = LSTAR_FORMAT, HYPOTHESES, packing.pack(result.hypotheses)
+        fields = records.encode(dataclasses.replace(result, hypotheses=()))
+        own = {"hypotheses": [{"num_states": dfa.num_states} for dfa in result.hypotheses]}
+        own["regex_reason"] = result.regex_reason
+        report = lstar_page.to_html(result)
+    else:
+        kind, packed_name, packed = FORMAT, FRONTIER, packing.pack(result.frontier)
+        fields = records.encode(dataclasses.replace(result, frontier=()))
+        own = {"frontier": [{"num_states": x.num_states, "kl": x.kl} for x in result.frontier]}
+        report = page.to_html(result)
+    names = [packed_name if name == FRONTIER else name for name in FILES]
     for name in extra_files:
-        if name in FILES or not _is_plain_name(name):
+        if name in names or not _is_plain_name(name):
             raise ValueError(f"{name!r} cannot be the name of an extra file")
-    frontier = _pack_frontier(result.frontier)
-    fields = records.encode(dataclasses.replace(result, frontier=()))
-    automata = {name: fields.pop(name) for name in ("dfa", "pdfa")}
+    automata = {name: fields.pop(name) for name in ("dfa", "pdfa") if name in fields}
     head = {
-        "format": FORMAT,
+        "format": kind,
         "version": VERSION,
         "written_by": f"lamfa-jax {lamfa_jax.__version__}",
         "regex": result.regex,
         "verdict": result.verdict,
         "num_states": result.dfa.num_states,
     }
-    tail = {
-        "frontier": [{"num_states": point.num_states, "kl": point.kl} for point in result.frontier],
-        "frontier_sha256": hashlib.sha256(frontier).hexdigest(),
-        "files": sorted([*FILES, *extra_files]),
-    }
+    tail = own | packing.checksum(packed_name, packed) | {"files": sorted([*names, *extra_files])}
     for name in extra_fields:
         if name in head | fields | tail | automata:
             raise ValueError(f"{name!r} is already a field of {RESULT}")
     document = head | records.encode(extra_fields) | fields | records.encode(tail) | automata
     files: dict[str, str | bytes] = {
         RESULT: records.dumps(document),
-        FRONTIER: frontier,
+        packed_name: packed,
         "settings.json": records.dumps(fields["settings"]),
         "automaton.json": automaton_json(result.dfa),
         "automaton.dot": to_dot(result.dfa),
         "automaton.svg": to_svg(result.dfa),
-        "report.html": to_html(result),
+        "report.html": report,
         **extra_files,
     }
     return {name: x.encode("utf-8") if isinstance(x, str) else x for name, x in files.items()}
@@ -206,7 +234,8 @@ def _is_plain_name(name: Any) -> bool:
 
 def _read_document(file: Path, expected: str = FORMAT) -> dict[str, Any]:
     # Given bytes, `json` copes with the byte-order marks and UTF-16 that editors leave.
-    return parse_document(file, file.read_bytes(), (expected,))
+    formats = RESULT_FORMATS if expected == FORMAT else (expected,)
+    return parse_document(file, file.read_bytes(), formats)
 
 
 def parse_document(file: Path, content: str | bytes, formats: Sequence[str]) -> dict[str, Any]:
@@ -216,7 +245,7 @@ def parse_document(file: Path, content: str | bytes, formats: Sequence[str]) -> 
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{file} is damaged: it is not valid JSON ({error})") from error
     if not isinstance(data, dict) or data.get("format") not in formats:
-        kinds = " or ".join(name.removeprefix("lamfa-") for name in formats)
+        kinds = " or ".join(name.removeprefix("lamfa-") for name in formats if name != LSTAR_FORMAT)
         raise ValueError(f'{file} is not a lamfa {kinds}: it lacks "format": "{formats[0]}"')
     return data
 
@@ -240,30 +269,3 @@ def check_version(file: Path, data: dict[str, Any]) -> None:
             f"{file} comes from a newer release: it has format version {version}, and "
             f"lamfa-jax {lamfa_jax.__version__} reads up to {VERSION}; upgrade lamfa-jax"
         )
-
-
-def _pack_frontier(frontier: tuple[FrontierPoint, ...]) -> bytes:
-    """The frontier as compressed arrays: as JSON text, it could take tens of megabytes."""
-    tables: dict[str, Any] = {}
-
-    def store(table: np.ndarray) -> str:
-        name = f"table{len(tables)}"
-        tables[name] = table
-        return name
-
-    index = json.dumps(records.encode(frontier, store), allow_nan=False).encode("utf-8")
-    packed = io.BytesIO()
-    np.savez_compressed(packed, index=np.frombuffer(index, np.uint8), **tables)
-    return packed.getvalue()
-
-
-def _read_frontier(file: Path, sha256: Any) -> tuple[FrontierPoint, ...]:
-    packed = file.read_bytes()
-    if hashlib.sha256(packed).hexdigest() != sha256:
-        raise ValueError(
-            f"{file} is damaged, or belongs to another result: "
-            f"it does not match frontier_sha256 in {RESULT}"
-        )
-    with np.load(io.BytesIO(packed), allow_pickle=False) as tables:
-        index = json.loads(tables["index"].tobytes())
-        return records.decode(tuple[FrontierPoint, ...], index, "frontier", tables.__getitem__)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from lamfa_jax.results.result import Disagreement, Result
+from lamfa_jax.results.result import Disagreement, LStarResult, Result
 
 Row = tuple[str, str]  # A label, which is empty on a continuation, and its text.
 
@@ -58,13 +58,18 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def _rule(result: Result) -> Iterator[Row]:
+def regex_rows(result: Result | LStarResult) -> Iterator[Row]:
+    """The regex and how to read it, or why there is none."""
     if result.regex is None:
         yield "regex", f"none: {result.regex_reason}"
     else:
         yield "regex", result.regex or "(empty: it matches only the empty string)"
         if result.regex_reason:
             yield "", result.regex_reason
+
+
+def _rule(result: Result) -> Iterator[Row]:
+    yield from regex_rows(result)
     states, probabilistic = result.dfa.num_states, result.pdfa.num_states
     more = f" ({probabilistic} with probabilities)" if probabilistic != states else ""
     yield "states", f"{states}{more}"

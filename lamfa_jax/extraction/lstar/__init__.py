@@ -1,0 +1,1 @@
+"""L* with a network as teacher, for networks that accept or reject a word."""

@@ -1,0 +1,226 @@
+"""`extract_lstar`: from a network that accepts or rejects words to an automaton."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from lamfa_jax.automata import codes
+from lamfa_jax.automata.codes import Code
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.automata.table import Word
+from lamfa_jax.extraction.lstar import arguments
+from lamfa_jax.extraction.lstar.abstraction import NoSplitError
+from lamfa_jax.extraction.lstar.equivalence import (
+    DefaultOracle,
+    Oracle,
+    PaperOracle,
+    SamplingOracle,
+)
+from lamfa_jax.extraction.lstar.faults import FaultSearch, Language
+from lamfa_jax.extraction.lstar.learning import History, learn
+from lamfa_jax.extraction.lstar.simplest import Jury
+from lamfa_jax.extraction.lstar.table import Table
+from lamfa_jax.models.acceptor import Acceptor, Classifier
+from lamfa_jax.progress import Progress, silent
+from lamfa_jax.results.result import Fault, LStarResult, LStarSettings, StopReason
+from lamfa_jax.teachers.calls import Clock, OutOfTimeError
+from lamfa_jax.teachers.membership import CACHE_BYTES, Membership, WholeWords
+from lamfa_jax.teachers.state_graph import StateGraph
+
+_FIRST_SEARCH = 0.3  # The share of the time limit that faults may take before learning starts.
+_GRACE = 0.3  # Seconds past the limit in which faults are still confirmed.
+_NOTABLE_GROWTH = 1.25
+
+
+def extract_lstar(
+    acceptor: Acceptor | Classifier,
+    *,
+    examples: Iterable[Sequence[str]] = (),
+    time_limit: float | None = 50.0,
+    max_states: int = 1000,
+    seed: int = 0,
+    method: str = "auto",
+    intended: DFA | str | Callable[[Word], bool] | None = None,
+    effort: int = 1,
+    progress: Progress | None = None,
+) -> LStarResult:
+    """Learns the automaton of a classifier by asking it about words.
+
+    Args:
+      acceptor: The network, as an `Acceptor` or a `Classifier`.
+      examples: Words to try, such as the training set. The network gives their labels. If it
+        accepts few words, at least one of them is needed here.
+      time_limit: Wall-clock seconds, or None. The result is then the last full hypothesis.
+      max_states: The same for the size of a hypothesis.
+      seed: Short of the time limit, the same seed gives the same result.
+      method: "auto", "paper" (Weiss, Goldberg and Yahav's) or "random" (random sampling).
+      intended: The language that the network should accept: a DFA, a regex, or a function of
+        a word. It serves to list the network's faults, and never steers the learning.
+      effort: Multiplies the words that a hypothesis is tested on.
+      progress: Called with ("learning", states, max_states) after each hypothesis.
+
+    Raises:
+      ValueError: For a bad argument, or a network that returns NaN or a wrong shape, or
+        changes its answer.
+    """
+    clock = Clock()
+    settings = arguments.settings(acceptor, method, seed, time_limit, max_states, effort)
+    clock.deadline = math.inf if time_limit is None else time_limit
+    words = arguments.example_codes(examples, acceptor.symbols)
+    language = arguments.language(intended, acceptor.symbols)
+    # Warnings of overflow would bury the error about NaN, and a saturated gate is harmless.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _Run(acceptor, words, language, settings, clock, progress or silent).result()
+
+
+class _Run:
+    def __init__(
+        self,
+        network: Acceptor | Classifier,
+        examples: list[Code],
+        language: Language | None,
+        settings: LStarSettings,
+        clock: Clock,
+        progress: Progress,
+    ) -> None:
+        self._examples, self._settings = examples, settings
+        self._clock, self._progress = clock, progress
+        self._history = History()
+        self._teacher = _teacher(network, clock, CACHE_BYTES)
+        self._accepts_empty = bool(self._teacher.labels([""])[0])
+        # Faults are sought with another cache, so that not even rounding reaches the learner.
+        self._witness = self._teacher
+        self._search = None
+        if language is not None:
+            self._witness = _teacher(network, clock, CACHE_BYTES // 4)
+            self._search = FaultSearch(self._witness, language, settings.seed, settings.effort)
+        self._jury = Jury(self._teacher, examples, settings.seed)
+        self._studied = 0  # The size of the last hypothesis that was searched for faults.
+
+    def result(self) -> LStarResult:
+        history, symbols = self._history, self._teacher.symbols
+        if self._search:
+            with self._until(self._clock.deadline * _FIRST_SEARCH):
+                self._search.try_short_words()
+                self._search.try_words(self._examples)
+                self._search.try_the_language()
+        stop_reason, reason = self._learn()
+        if not history.hypotheses:  # Not even the first table was filled.
+            delta = np.zeros((1, len(symbols)), int)
+            history.hypotheses.append(DFA(symbols, delta, np.array([self._accepts_empty])))
+        simplest, fit, faults = self._faults()
+        teachers = {self._teacher, self._witness}
+        return LStarResult(
+            dfa=history.hypotheses[-1],
+            verdict="regular" if stop_reason == "converged" else "approximate",
+            verdict_reason=reason,
+            stop_reason=stop_reason,
+            hypotheses=tuple(history.hypotheses),
+            counterexamples=tuple(codes.decode(x, symbols) for x in history.counterexamples),
+            refutations=tuple(history.refutations),
+            faults=faults,
+            has_intended=self._search is not None,
+            simplest=simplest,
+            simplest_fit=fit,
+            settings=self._settings,
+            queries=sum(teacher.queries for teacher in teachers),
+            model_calls=sum(teacher.calls for teacher in teachers),
+            seconds=self._clock.seconds,
+        )
+
+    def _learn(self) -> tuple[StopReason, str]:
+        settings, history = self._settings, self._history
+        try:
+            oracle = self._oracle()
+            table = Table(self._teacher, settings.max_states)
+            all_prefixes = settings.method != "auto"
+            learn(
+                self._teacher, oracle, table, history,
+                all_prefixes=all_prefixes, after_round=self._after_round,
+            )  # fmt: skip
+        except OutOfTimeError:
+            refuted = history.hypotheses and len(history.counterexamples) == len(history.hypotheses)
+            state = "has a counterexample" if refuted else "is not fully tested"
+            return "time_limit", f"time ran out, and the last hypothesis {state}"
+        except StateLimitError as error:
+            return "state_limit", f"the network needs {error}; it may not be regular"
+        except NoSplitError:
+            return "state_limit", "the abstraction cannot split two states that differ by rounding"
+        finally:
+            with contextlib.suppress(OutOfTimeError):
+                self._teacher.audit()
+        dfa = history.hypotheses[-1]
+        if len(dfa.delta) > 1:
+            return "converged", oracle.evidence()
+        verb, other = ("accepts", "rejects") if dfa.accepting[0] else ("rejects", "accepts")
+        advice = f"if it {other} some word, give that as an example"
+        return "converged", f"the network {verb} every word that was tried; {advice}"
+
+    def _oracle(self) -> Oracle:
+        rest = self._examples, self._settings.seed, self._settings.effort
+        if self._settings.method == "paper" and isinstance(self._teacher, StateGraph):
+            return PaperOracle(self._teacher, *rest)
+        kind = SamplingOracle if self._settings.method == "random" else DefaultOracle
+        return kind(self._teacher, *rest)
+
+    def _after_round(self) -> None:
+        history = self._history
+        dfa = history.hypotheses[-1]
+        self._progress("learning", dfa.num_states, self._settings.max_states)
+        passed = len(history.counterexamples) < len(history.hypotheses)
+        if passed:  # What is left to do must not make a finished run look cut short.
+            return
+        if self._search:
+            self._search.try_words(history.counterexamples[-1:])
+        if len(dfa.delta) >= _NOTABLE_GROWTH * self._studied:
+            self._study(dfa)
+
+    def _study(self, dfa: DFA) -> None:
+        self._studied = len(dfa.delta)
+        if self._search:
+            self._search.try_hypothesis(dfa)
+        else:
+            self._jury.add_tests(dfa)
+            if self._clock.seconds > self._clock.deadline / 50:  # Else one batch at the end.
+                self._jury.label()
+
+    def _faults(self) -> tuple[int | None, float | None, tuple[Fault, ...]]:
+        """The simplest hypothesis and its fit, unless a language is intended, and the faults."""
+        history, end = self._history, self._clock.deadline + _GRACE
+        with self._until(end - _GRACE / 2):
+            self._clock.check()
+            self._study(history.hypotheses[-1])
+            if not self._search:
+                self._jury.label()
+        if self._search:
+            return None, None, self._search.faults()
+        if (chosen := self._jury.choose(history.hypotheses)) is None:
+            return None, None, ()
+        index, fit = chosen
+        settings, later = self._settings, history.counterexamples[index:]
+        search = FaultSearch(self._teacher, history.hypotheses[index], settings.seed, 1)
+        if later:
+            with self._until(end):
+                times = [refutation.seconds for refutation in history.refutations[index:]]
+                search.try_words(later[::-1], shorten=False, seconds=times[::-1])
+                search.try_hypothesis(history.hypotheses[-1])
+        return index, fit, search.faults()
+
+    @contextlib.contextmanager
+    def _until(self, deadline: float) -> Iterator[None]:
+        """Runs a block that may be cut short without harm."""
+        usual, self._clock.deadline = self._clock.deadline, deadline
+        try:
+            with contextlib.suppress(OutOfTimeError):
+                yield
+        finally:
+            self._clock.deadline = usual
+
+
+def _teacher(network: Acceptor | Classifier, clock: Clock, cache_bytes: int) -> Membership:
+    if isinstance(network, Acceptor):
+        return StateGraph(network, clock, cache_bytes)
+    return WholeWords(network, clock, cache_bytes)

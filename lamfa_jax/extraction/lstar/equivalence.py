@@ -1,0 +1,169 @@
+"""The three ways to look for a word on which a hypothesis and the network differ."""
+
+import abc
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from lamfa_jax.automata import codes
+from lamfa_jax.automata.codes import Code
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.extraction.lstar.abstraction import Abstraction, NoSplitError
+from lamfa_jax.extraction.lstar.conformance import Tests, shrink
+from lamfa_jax.teachers.membership import Membership
+from lamfa_jax.teachers.state_graph import StateGraph
+
+# What the default spends on a hypothesis, at an effort of 1.
+SHORT_WORDS = 10_000
+TESTS_A_STATE, FEWEST_TESTS = 100, 600
+WALK_VISITS, WALK_SPLITS = 300, 4
+# The same for random sampling.
+SAMPLES_A_LENGTH, LONGEST_SAMPLE = 200, 30
+_FIRST_TESTS = 128
+
+Check = Callable[[DFA], Code | None]
+
+
+class Oracle(abc.ABC):
+    """Runs its checks in order, until one gives a counterexample."""
+
+    def __init__(
+        self, teacher: Membership, examples: Sequence[Code], seed: int, effort: int
+    ) -> None:
+        self._teacher, self._effort = teacher, effort
+        self._rng = np.random.default_rng(seed)
+        self._examples = codes.shortest_first(examples)
+        self._labels = teacher.labels(self._examples)
+        self.doubtful: set[Code] = set()  # Words whose label turned out to hang on rounding.
+
+    def counterexample(self, dfa: DFA) -> tuple[Code, str] | None:
+        """The word, and the name of the check that found it."""
+        for name, check in self._checks():
+            word = check(dfa)
+            if word is not None and word not in self.doubtful:
+                return word, name
+        return None
+
+    @abc.abstractmethod
+    def evidence(self) -> str:
+        """What the last hypothesis has passed, if there was no counterexample."""
+
+    @abc.abstractmethod
+    def _checks(self) -> Iterable[tuple[str, Check]]: ...
+
+    def _first_wrong(self, dfa: DFA, words: Sequence[Code], labels: np.ndarray) -> Code | None:
+        wrong = np.flatnonzero(labels != codes.accepted(dfa, codes.to_rows(words)))
+        return words[wrong[0]] if len(wrong) else None
+
+    def _starting_examples(self, dfa: DFA) -> Code | None:
+        """The paper's: the shortest example that the network accepts, and that it rejects."""
+        firsts = np.sort(np.unique(self._labels, return_index=True)[1])
+        return self._first_wrong(dfa, [self._examples[i] for i in firsts], self._labels[firsts])
+
+
+class PaperOracle(Oracle):
+    def __init__(
+        self, teacher: StateGraph, examples: Sequence[Code], seed: int, effort: int
+    ) -> None:
+        super().__init__(teacher, examples, seed, effort)
+        self._abstraction = Abstraction(teacher)
+
+    def evidence(self) -> str:
+        splits = self._abstraction.partition.refinements
+        return (
+            f"the abstraction agrees with it after {splits:,} refinement{'s' * (splits != 1)}; "
+            "nothing else was tested"
+        )
+
+    def _checks(self) -> Iterable[tuple[str, Check]]:
+        yield "examples", self._starting_examples
+        yield "abstraction", self._abstraction.counterexample
+
+
+class SamplingOracle(Oracle):
+    def evidence(self) -> str:
+        count = SAMPLES_A_LENGTH * self._effort
+        return f"the network agrees on {count:,} random words of each length to {LONGEST_SAMPLE}"
+
+    def _checks(self) -> Iterable[tuple[str, Check]]:
+        yield "examples", self._starting_examples
+        yield "random words", self._sample
+
+    def _sample(self, dfa: DFA) -> Code | None:
+        size = len(dfa.symbols)
+        for length in np.repeat(np.arange(1, LONGEST_SAMPLE + 1), self._effort):
+            words = codes.from_rows(self._rng.integers(1, size + 1, (SAMPLES_A_LENGTH, length)))
+            if (word := self._first_wrong(dfa, words, self._teacher.labels(words))) is not None:
+                return word
+        return None
+
+
+class DefaultOracle(Oracle):
+    """Short words come first, so that the early hypotheses are the rule without its faults."""
+
+    def __init__(
+        self, teacher: Membership, examples: Sequence[Code], seed: int, effort: int
+    ) -> None:
+        super().__init__(teacher, examples, seed, effort)
+        self._abstraction = Abstraction(teacher) if isinstance(teacher, StateGraph) else None
+        self._length, self._complete, self._tested = 0, False, 0
+        self._earlier: list[Code] = []
+        self._earlier_labels: list[bool] = []
+
+    def counterexample(self, dfa: DFA) -> tuple[Code, str] | None:
+        found = super().counterexample(dfa)
+        if found and found[0] not in self._earlier:
+            self._earlier.append(found[0])
+            self._earlier_labels.append(not codes.accepted(dfa, codes.to_rows(found[:1]))[0])
+        return found
+
+    def evidence(self) -> str:
+        if self._complete:
+            return "the network agrees on every word: all the states that it can reach were visited"
+        return (
+            f"the network agrees on all words up to length {self._length}, "
+            f"and on {self._tested:,} further tests"
+        )
+
+    def _checks(self) -> Iterable[tuple[str, Check]]:
+        yield "short words", self._short_words
+        if self._complete:
+            return
+        yield "earlier counterexamples", self._repeat
+        yield "examples", lambda dfa: self._first_wrong(dfa, self._examples, self._labels)
+        yield "detours", self._detours
+        yield "random tests", self._random_tests
+        yield "abstraction", self._walk
+
+    def _short_words(self, dfa: DFA) -> Code | None:
+        sweep = self._teacher.sweep(dfa, max(SHORT_WORDS * self._effort, 4 * dfa.delta.size))
+        self._length, self._complete = sweep.length, sweep.complete
+        self._tested = len(self._examples)
+        return sweep.wrong
+
+    def _repeat(self, dfa: DFA) -> Code | None:
+        return self._first_wrong(dfa, self._earlier, np.array(self._earlier_labels, bool))
+
+    def _detours(self, dfa: DFA) -> Code | None:
+        self._tests = Tests(dfa, self._rng)
+        return self._run(dfa, self._tests.detours())
+
+    def _random_tests(self, dfa: DFA) -> Code | None:
+        count = max(TESTS_A_STATE * len(dfa.delta), FEWEST_TESTS) * self._effort
+        word = self._run(dfa, self._tests.random(count, _FIRST_TESTS))
+        return word and shrink(word, lambda words: self._teacher.test(dfa, words)[1])
+
+    def _run(self, dfa: DFA, batches: Iterable[list[Code]]) -> Code | None:
+        for words in batches:
+            self._tested += len(words)
+            if wrong := set(self._teacher.test(dfa, words)[1]) - self.doubtful:
+                return codes.shortest_first(wrong)[0]
+        return None
+
+    def _walk(self, dfa: DFA) -> Code | None:
+        if self._abstraction is not None:
+            with contextlib.suppress(NoSplitError):
+                budget = WALK_VISITS * self._effort, WALK_SPLITS * self._effort
+                return self._abstraction.counterexample(dfa, *budget)
+        return None

@@ -1,0 +1,161 @@
+"""Calls a user's function in batches that fit a deadline, and checks what it answers."""
+
+import collections
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_GROWTH = 8  # No batch is more than this many times the largest before it.
+_JAX_SIZES = (64, 512)
+_OVERRUN = 0.25  # Seconds past the deadline at which a call may be expected to end.
+_REPEAT_EVERY = 16
+_OPENING_CALLS, _OPENING_ROWS, _RECENT_CALLS = 24, 512, 16
+_ROUNDING = 1e-3  # An accelerator may round the same batch differently each time.
+
+Call = tuple[list[Any], np.ndarray]  # The arguments and the answer.
+
+
+class OutOfTimeError(Exception):
+    """The deadline has passed. It never reaches a user."""
+
+
+class Clock:
+    """Seconds since the start, and a deadline on that scale."""
+
+    def __init__(self, deadline: float = math.inf) -> None:
+        self._start = time.monotonic()
+        self.deadline = deadline
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
+
+    def check(self) -> None:
+        if self.seconds > self.deadline:
+            raise OutOfTimeError
+
+
+class Batched:
+    """A function of rows, which may be given any number of them.
+
+    Some calls are made again with the very same batch, which must give the same answer.
+    Rounding that varies with the batch's shape therefore raises no alarm.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, clock: Clock, max_rows: int, width: int = 0
+    ) -> None:
+        """The function gives a label for each row, or a vector if `width` is given."""
+        self._function, self._name, self._clock = function, name, clock
+        self._max_rows, self._width = max_rows, width
+        self._pads = False
+        self._largest, self._row_seconds, self._quickest = 1, 0.0, math.inf
+        self._opening: list[Call] = []
+        self._recent: collections.deque[Call] = collections.deque(maxlen=_RECENT_CALLS)
+        self._batches = self._rows = 0
+        self.calls = 0
+
+    def __call__(self, *columns: Any) -> np.ndarray:
+        parts, done, total = [], 0, len(columns[0])
+        while done < total:
+            rows = min(total - done, self._max_rows, _GROWTH * self._largest, self._affordable())
+            size = rows
+            if self._pads:
+                size = min([self._max_rows, *(size for size in _JAX_SIZES if size >= rows)])
+            batch = [_padded(column[done : done + rows], size) for column in columns]
+            parts.append(self._ask(batch))
+            self._remember((batch, parts[-1]))
+            parts[-1] = parts[-1][:rows]
+            done += rows
+        return np.concatenate(parts) if parts else np.zeros(0, bool)
+
+    def audit(self, recent: bool = False) -> None:
+        """Repeats the first calls, or the latest."""
+        for call in self._recent if recent else self._opening:
+            self._repeat(call)
+
+    def _affordable(self) -> int:
+        """The rows that there is time for. Only close to the deadline does this bind."""
+        if not self.calls:
+            return 1
+        self._clock.check()
+        left = self._clock.deadline + _OVERRUN - self._clock.seconds
+        if self.calls > 2 and self._quickest > left:  # The first calls may have compiled.
+            raise OutOfTimeError
+        return max(1, int(min(left / max(self._row_seconds, 1e-9), self._max_rows)))
+
+    def _ask(self, batch: list[Any]) -> np.ndarray:
+        rows, start = len(batch[0]), time.monotonic()
+        given = self._function(*(column.copy() for column in batch))
+        answer = self._checked(given, rows)
+        seconds = time.monotonic() - start
+        self.calls += 1
+        self._pads = type(given).__module__.startswith("jax")
+        self._quickest = min(self._quickest, seconds)
+        if 2 * rows >= self._largest or seconds < self._row_seconds * rows:
+            self._largest, self._row_seconds = max(self._largest, rows), seconds / rows
+        return answer
+
+    def _remember(self, call: Call) -> None:
+        self._recent.append(call)
+        if len(self._opening) < _OPENING_CALLS and self._rows < _OPENING_ROWS:
+            self._opening.append(call)
+        self._batches += 1
+        self._rows += len(call[1])
+        if self._batches % _REPEAT_EVERY == 3:
+            self._repeat(call)
+        if self._batches >= 64 and self._batches.bit_count() == 1:
+            self.audit()
+
+    def _repeat(self, call: Call) -> None:
+        batch, before = call
+        if self._affordable() < len(before):
+            return
+        now = self._ask(batch)
+        if np.array_equal(now, before):
+            return
+        if self._width and np.allclose(now.astype(float), before.astype(float), *[_ROUNDING] * 2):
+            return
+        row = int(np.flatnonzero((now != before).reshape(len(now), -1).any(axis=1))[0])
+        about = f" on {batch[0][row]!r:.80}" if isinstance(batch[0], list) else ""
+        raise ValueError(
+            f"{self._name} changed its answer{about} when given the same batch again; "
+            "turn off dropout and other randomness, and keep no state between calls"
+        )
+
+    def _checked(self, given: Any, rows: int) -> np.ndarray:
+        shape = (rows, self._width) if self._width else (rows,)
+        what = "states" if self._width else "labels"
+        expected = f"{self._name} must return {what} of shape {shape} for a batch of {rows}"
+        try:
+            answer = np.array(given)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"{expected}, not this {type(given).__name__}: {error}") from error
+        if not np.can_cast(answer.dtype, float, "same_kind"):
+            raise ValueError(f"{expected}, not {given!r:.60}")
+        if answer.shape != shape:
+            raise ValueError(f"{expected}, but it returned shape {answer.shape}")
+        if answer.dtype == bool:
+            return answer
+        if np.isnan(answer).any():
+            raise ValueError(f"{self._name} returned NaN; check the weights, and for overflow")
+        if self._width:
+            return answer
+        if (stray := answer[(answer != 0) & (answer != 1)]).size:
+            raise ValueError(
+                f"{self._name} must return True or False, not {stray[0]}; "
+                "compare a probability with 0.5, or a logit with 0"
+            )
+        return answer.astype(bool)
+
+
+def _padded(rows: Any, size: int) -> Any:
+    """The rows, with the last repeated up to `size`."""
+    if len(rows) == size:
+        return rows
+    if isinstance(rows, list):
+        return rows + rows[-1:] * (size - len(rows))
+    return rows[np.minimum(np.arange(size), len(rows) - 1)]

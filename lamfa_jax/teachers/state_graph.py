@@ -1,0 +1,214 @@
+"""An Acceptor's states as a graph that grows with the queries, so that no step is taken twice."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lamfa_jax.automata import codes
+from lamfa_jax.automata.codes import Code
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.models.acceptor import Acceptor
+from lamfa_jax.teachers.calls import Batched, Clock
+from lamfa_jax.teachers.membership import Membership, Sweep
+
+_CELLS_A_CALL = 1 << 17  # Rows times the size of a state.
+_FEWEST_ROWS, _MOST_ROWS = 64, 4096
+_BYTES_A_NODE = 150  # Besides its vector and its edges.
+_BYTES_A_PREFIX = 150
+_UNKNOWN = -1
+
+
+class StateGraph(Membership):
+    """A node is a distinct state vector, and node 0 is the initial one.
+
+    Words share the nodes of their prefixes, and words that reach the very same vector share
+    all that follows. When the graph is full, it starts again from the nodes in use.
+    """
+
+    def __init__(self, acceptor: Acceptor, clock: Clock, cache_bytes: int) -> None:
+        self._initial = acceptor.initial_state
+        width = len(self._initial)
+        rows = min(max(_CELLS_A_CALL // width, _FEWEST_ROWS), _MOST_ROWS)
+        self._step = Batched(acceptor.step, "step", clock, rows, width)
+        self._accepts = Batched(acceptor.accepts, "accepts", clock, rows)
+        super().__init__(acceptor.symbols, clock, [self._step, self._accepts])
+        stepped = self._step(self._initial[None], np.zeros(1, np.int32))
+        self._initial = self._initial.astype(np.result_type(self._initial, stepped))
+        # The table of edges may be half empty.
+        node_bytes = _BYTES_A_NODE + self._initial.nbytes + 8 * len(self.symbols)
+        self._capacity = max(cache_bytes // node_bytes, 16)
+        self._most_prefixes = cache_bytes // 4 // _BYTES_A_PREFIX
+        self._chunk = min(self._capacity // 4, 16_384)  # Words that are walked together.
+        self._clear()
+
+    def labels(self, words: Sequence[Code]) -> np.ndarray:
+        self.queries += len(words)
+        labels = np.zeros(len(words), bool)
+        for part in self._parts(len(words)):
+            labels[part] = self._labels_of(self._nodes_of(words[part]))
+        return labels
+
+    def fresh_labels(self, words: Sequence[Code]) -> np.ndarray:
+        labels = np.zeros(len(words), bool)
+        for part in self._parts(len(words)):
+            rows = codes.to_rows(words[part])
+            states = np.repeat(self._initial[None], len(rows), axis=0)
+            for column in rows.T:
+                if (going := column > 0).any():
+                    states[going] = self._step(states[going], column[going] - 1)
+            labels[part] = self._accepts(states)
+        return labels
+
+    def table(self, prefixes: Sequence[Code], suffixes: Sequence[Code]) -> np.ndarray:
+        self.queries += len(prefixes) * len(suffixes)
+        cells = np.zeros((len(prefixes), len(suffixes)), bool)
+        for columns in self._parts(len(suffixes)):
+            rows = codes.to_rows(suffixes[columns])
+            for part in self._parts(len(prefixes), len(rows)):
+                starts, which = np.unique(self._prefix_nodes(prefixes[part]), return_inverse=True)
+                nodes = np.repeat(starts[:, None], len(rows), axis=1)
+                for column in rows.T:
+                    nodes = self._advance(nodes, column)
+                cells[part, columns] = self._labels_of(nodes)[which]
+        return cells
+
+    def test(self, dfa: DFA, words: Sequence[Code]) -> tuple[np.ndarray, list[Code]]:
+        """Every prefix is compared too, since its state is there anyway."""
+        self.queries += len(words)
+        delta, labels, wrong = codes.padded_delta(dfa), np.zeros(len(words), bool), []
+        for part in self._parts(len(words)):
+            rows = codes.to_rows(words[part])
+            nodes = states = np.zeros(len(rows), np.intp)
+            first = np.full(len(rows), _UNKNOWN)
+            for length, column in enumerate(rows.T, 1):
+                nodes, states = self._advance(nodes, column), delta[states, column]
+                labels[part] = self._labels_of(nodes)
+                first[(labels[part] != dfa.accepting[states]) & (first == _UNKNOWN)] = length
+            wrong += [words[part.start + i][: first[i]] for i in np.flatnonzero(first > 0)]
+        return labels, wrong
+
+    def sweep(self, dfa: DFA, budget: int) -> Sweep:
+        """Breadth-first over pairs of a node and a state of `dfa`, each pair once.
+
+        So a network with few distinct states is checked on every word, of any length.
+        """
+        budget = min(budget, self._capacity)
+        if len(self._vectors) > self._capacity:
+            self._clear()
+        width, size = len(self.symbols), len(dfa.delta)
+        nodes = states = np.zeros(1, np.intp)
+        columns = np.arange(1, width + 1)
+        seen = {0}
+        origins: list[np.ndarray] = []  # For each level, where in the last one's children.
+        while len(nodes):
+            wrong = np.flatnonzero(self._labels_of(nodes) != dfa.accepting[states])
+            if len(wrong):
+                return Sweep(_word_to(int(wrong[0]), origins, width), len(origins) - 1)
+            budget -= len(nodes) * width
+            if budget < 0:
+                return Sweep(None, len(origins))
+            self.queries += len(nodes) * width
+            nodes = self._successors(nodes[:, None], columns).ravel()
+            states = dfa.delta[states].ravel()
+            pairs, firsts = np.unique(nodes * np.int64(size) + states, return_index=True)
+            origins.append(np.sort(firsts[[pair not in seen for pair in pairs.tolist()]]))
+            seen.update(pairs.tolist())
+            nodes, states = nodes[origins[-1]], states[origins[-1]]
+        return Sweep(None, len(origins), complete=True)
+
+    def states(self, words: Sequence[Code]) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors [N, D] after the words, and their labels [N]."""
+        self.queries += len(words)
+        vectors, labels = [], []
+        for part in self._parts(len(words)):
+            nodes = self._prefix_nodes(words[part])
+            vectors.append(self._vectors_of(nodes))
+            labels.append(self._labels_of(nodes))
+        return np.concatenate(vectors), np.concatenate(labels)
+
+    def _parts(self, count: int, cost: int = 1) -> Iterator[slice]:
+        size = max(self._chunk // cost, 1)
+        return (slice(start, start + size) for start in range(0, count, size))
+
+    def _clear(self) -> None:
+        self._vectors: list[bytes] = []
+        self._node: dict[bytes, int] = {}
+        self._prefixes: dict[Code, int] = {}
+        self._edges = np.empty((0, len(self.symbols) + 1), np.int32)  # Column 0 is padding.
+        self._label = np.empty(0, np.int8)
+        self._add(self._initial[None])
+
+    def _add(self, vectors: np.ndarray) -> np.ndarray:
+        """The node of each vector, which is new unless the same vector was seen before."""
+        packed = np.ascontiguousarray(vectors, self._initial.dtype).view(np.uint8)
+        keys = packed.view(f"V{packed.shape[1]}").ravel().tolist()
+        number, before = self._node, len(self._vectors)
+        nodes = np.array([number.setdefault(key, len(number)) for key in keys], np.int32)
+        if len(number) - before < len(keys):
+            keys = [key for key in dict.fromkeys(keys) if number[key] >= before]
+        self._vectors += keys
+        if len(number) > len(self._edges):
+            old, more = len(self._edges), max(len(number) // 2, len(keys), 64)
+            edges = np.full((more, self._edges.shape[1]), _UNKNOWN, np.int32)
+            edges[:, 0] = np.arange(old, old + more)
+            self._edges = np.concatenate([self._edges, edges])
+            self._label = np.concatenate([self._label, np.full(more, _UNKNOWN, np.int8)])
+        return nodes
+
+    def _vectors_of(self, nodes: np.ndarray) -> np.ndarray:
+        joined = b"".join(map(self._vectors.__getitem__, nodes.tolist()))
+        return np.frombuffer(joined, self._initial.dtype).reshape(len(nodes), -1)
+
+    def _labels_of(self, nodes: np.ndarray) -> np.ndarray:
+        labels = self._label[nodes]
+        if labels.min() == _UNKNOWN:
+            new = np.unique(nodes[labels == _UNKNOWN])
+            self._label[new] = self._accepts(self._vectors_of(new))
+            labels = self._label[nodes]
+        return labels == 1
+
+    def _successors(self, nodes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        self.clock.check()
+        onward = self._edges[nodes, columns]
+        if onward.min() == _UNKNOWN:
+            width, missing = self._edges.shape[1], onward == _UNKNOWN
+            edges = (nodes * np.int64(width) + columns)[missing]
+            sources, symbols = np.divmod(np.unique(edges), width)
+            stepped = self._step(self._vectors_of(sources), symbols.astype(np.int32) - 1)
+            targets = self._add(stepped)
+            self._edges[sources, symbols] = targets
+            onward[missing] = self._edges.ravel()[edges]
+        return onward
+
+    def _advance(self, nodes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """One step. The graph may start again, and then any other node number is void."""
+        if len(self._vectors) > self._capacity:
+            vectors = self._vectors_of(nodes.ravel())
+            self._clear()
+            nodes = self._add(vectors).reshape(nodes.shape)
+        return self._successors(nodes, columns)
+
+    def _nodes_of(self, words: Sequence[Code], starts: np.ndarray | None = None) -> np.ndarray:
+        nodes = np.zeros(len(words), np.intp) if starts is None else starts
+        for column in codes.to_rows(words).T if any(words) else ():
+            nodes = self._advance(nodes, column)
+        return nodes
+
+    def _prefix_nodes(self, words: Sequence[Code]) -> np.ndarray:
+        """As `_nodes_of`, for words that will be asked for again, or extended by a symbol."""
+        known = self._prefixes
+        cuts = [len(w) if w in known else len(w) - 1 if w[:-1] in known else 0 for w in words]
+        starts = np.array([known.get(w[:cut], 0) for w, cut in zip(words, cuts, strict=True)])
+        nodes = self._nodes_of([w[cut:] for w, cut in zip(words, cuts, strict=True)], starts)
+        if len(self._prefixes) > self._most_prefixes:
+            self._prefixes = {}
+        self._prefixes.update(zip(words, nodes.tolist(), strict=True))
+        return nodes
+
+
+def _word_to(index: int, origins: Sequence[np.ndarray], width: int) -> Code:
+    symbols = []
+    for level in reversed(origins):
+        index, symbol = divmod(int(level[index]), width)
+        symbols.append(symbol)
+    return codes.encode(reversed(symbols))
