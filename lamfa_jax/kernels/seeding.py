@@ -1,0 +1,43 @@
+"""k-means++, on the host: each choice waits for the last, and is too small for a device."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+# Squared distances below this share of the points' variance count as 0.
+_RESOLUTION = 1e-10
+# Below this share of a point's squared norm, a distance by ‖x‖² − 2x·c + ‖c‖² has few digits left.
+_CANCELLED = 1e-3
+_BELOW_ONE = 0.99999
+
+
+class Seeding:
+    """One run on centred [N, D] points, with [N] weights that sum to 1 and a draw for each seed."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> None:
+        self._chosen: list[int] = []
+        self._choices = _choices(points, weights, draws)
+
+    def first(self, k: int) -> list[int]:
+        """The indices of k points, or fewer if no other differs from these. Any k may follow."""
+        while len(self._chosen) < k and (index := next(self._choices, None)) is not None:
+            self._chosen.append(index)
+        return self._chosen[:k]
+
+
+def _choices(points: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> Iterator[int]:
+    norms = np.einsum("nd,nd->n", points, points)
+    negligible = float(_RESOLUTION * (weights * norms).sum())
+    unsure = _CANCELLED * norms + negligible
+    nearest, odds = np.full(len(points), np.inf, np.float32), weights
+    for draw in draws.tolist():
+        ladder = odds.cumsum()
+        if not ladder[-1] > 0:
+            return
+        index = int(ladder.searchsorted(draw * _BELOW_ONE * ladder[-1], side="right"))
+        yield index
+        distances = points @ (-2 * points[index]) + norms + norms[index]
+        (close,) = (distances <= unsure).nonzero()
+        exact = np.square(points[close] - points[index]).sum(axis=1)
+        distances[close] = exact * (exact > negligible)
+        odds = weights * np.minimum(nearest, distances, out=nearest)
