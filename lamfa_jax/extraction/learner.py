@@ -7,10 +7,10 @@ to its own, so a few wrong answers from a noisy model add no states.
 
 import numpy as np
 
-from lamfa_jax.extraction.cut import Cut
 from lamfa_jax.extraction.probes import Words
+from lamfa_jax.extraction.recall import Recall
 from lamfa_jax.extraction.rule import Conflict, Prefix, Rule
-from lamfa_jax.teachers.teacher import Teacher
+from lamfa_jax.extraction.study import Study
 
 Test = tuple[Prefix, int]  # A suffix, and a step after it. The model passes if it allows them all.
 
@@ -18,9 +18,10 @@ Test = tuple[Prefix, int]  # A suffix, and a step after it. The model passes if 
 class Learner:
     """Rows are prefixes: those of the states, and those of the edges that the model allows."""
 
-    def __init__(self, teacher: Teacher, cut: Cut, horizon: float) -> None:
-        self._teacher = teacher
-        self._cut = cut
+    def __init__(self, study: Study, horizon: float) -> None:
+        self._teacher = teacher = study.teacher
+        self._cut = study.cut
+        self.recall = Recall(teacher, study.sample.tree)
         self.met_undecided = False  # Whether any answer hung on a probability near the cut.
         self._horizon = min(horizon, teacher.max_len + 1)
         self._prefixes: list[Prefix] = []
@@ -78,10 +79,7 @@ class Learner:
         self._add_rows([(*prefix, symbol) for symbol in symbols.tolist()])
 
     def _add_rows(self, prefixes: list[Prefix]) -> None:
-        words = Words.of(prefixes, self._teacher.max_len)
-        allows = np.zeros((len(prefixes), self._allows.shape[1]), bool)
-        for rows, probs in self._teacher.read(words.symbols, words.lengths):
-            allows[rows] = probs[np.arange(len(rows)), words.lengths[rows], :-1] > self._cut.value
+        allows = self.recall.after(Words.of(prefixes, self._teacher.max_len)) > self._cut.value
         self._prefixes += prefixes
         self._allows = np.concatenate([self._allows, allows])
         rows = np.arange(len(self._prefixes) - len(prefixes), len(self._prefixes))
@@ -109,19 +107,16 @@ class Learner:
 
         The answer is 0 past `max_len`, and for a refusal that may be due to length alone.
         """
-        stop = self._teacher.num_symbols
+        if not questions:
+            return np.zeros(0, np.float32)
         whole = Words.of([(*word, column) for word, column in questions], 2**15)
-        lengths = np.minimum(whole.lengths - 1, self._teacher.max_len)
-        answers = np.zeros(len(questions), np.float32)
-        for rows, probs in self._teacher.read(whole.symbols % stop, lengths):
-            steps = whole.symbols[rows, : probs.shape[1]]
-            taken = np.take_along_axis(probs, steps[..., None], axis=2)[..., 0]
-            inside = np.arange(probs.shape[1]) <= lengths[rows, None]
-            refused = (taken <= self._cut.value) & inside
-            decisive = inside & (np.cumsum(refused, axis=1) <= refused)
-            self.met_undecided |= bool((self._cut.undecided(taken) & decisive).any())
-            at = refused.argmax(axis=1)
-            in_time = at + (steps[np.arange(len(rows)), at] != stop) <= self._horizon
-            answered = lengths[rows] == whole.lengths[rows] - 1
-            answers[rows] = np.where(refused.any(axis=1), -1.0 * in_time, answered)
-        return answers
+        steps, lengths = whole.symbols, np.minimum(whole.lengths - 1, self._teacher.max_len)
+        taken = self.recall.along(steps, lengths, self._cut.value)
+        inside = np.arange(steps.shape[1]) <= lengths[:, None]
+        refused = (taken <= self._cut.value) & inside
+        decisive = inside & (np.cumsum(refused, axis=1) <= refused)
+        self.met_undecided |= bool((self._cut.undecided(taken) & decisive).any())
+        at = refused.argmax(axis=1)
+        lengthens = steps[np.arange(len(steps)), at] != self._teacher.num_symbols
+        in_time = at + lengthens <= self._horizon
+        return np.where(refused.any(axis=1), -1.0 * in_time, lengths == whole.lengths - 1)

@@ -6,12 +6,14 @@ mean of the model's next-step distributions p(u), and the loss is
 """
 
 import dataclasses
+import functools
 
 import numpy as np
 from scipy.special import xlogy
 
 from lamfa_jax.automata.explore import access_words
 from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
+from lamfa_jax.kernels.subtrees import SubtreeCosts
 
 SMALLEST_PROB = 1e-9
 _MANY_EDGES = 32
@@ -71,7 +73,7 @@ class Objective:
         """
         tree, traffic = self.tree, self.traffic(table)
         arrivals = np.zeros((tree.num_symbols, len(table)))
-        np.add.at(arrivals, (tree.symbol[1:], table.states[1:]), tree.visits[1:])
+        np.add.at(arrivals, (np.arange(tree.num_symbols), table.delta), traffic)
         busiest = np.take_along_axis(table.delta, traffic.argmax(axis=1, keepdims=True), axis=1)
         wide = np.count_nonzero(traffic, axis=1, keepdims=True) > _MANY_EDGES
         delta = np.where(traffic > 0, table.delta, np.where(wide, busiest, arrivals.argmax(axis=1)))
@@ -82,7 +84,9 @@ class Objective:
 
     def edges(self, table: Table) -> np.ndarray:
         """[N - 1] the flat index of the edge into each node but the root."""
-        return table.states[self.tree.parent[1:]] * self.tree.num_symbols + self.tree.symbol[1:]
+        return (
+            table.states.take(self.tree.parent[1:]) * self.tree.num_symbols + self.tree.symbol[1:]
+        )
 
     def traffic(self, table: Table) -> np.ndarray:
         """[Q, S] the visits along each edge."""
@@ -91,16 +95,12 @@ class Objective:
 
     def subtree_costs(self, table: Table) -> np.ndarray:
         """[N, Q] the loss of each node's subtree if that node were in each state."""
-        tree = self.tree
         surprisal = -np.log(normalized(table.totals, _SEARCH_SMOOTHING / table.totals.shape[1]))
-        costs = self.counts.astype(np.float32) @ surprisal.T.astype(np.float32)
-        successors = np.ascontiguousarray(table.delta.T)
-        for level in reversed(tree.levels):
-            passed_up = np.take_along_axis(costs[level], successors[tree.symbol[level]], axis=1)
-            parents = tree.parent[level]
-            first, last = parents[0], parents[-1] + 1
-            costs[first:last] += sum_rows(parents - first, passed_up, last - first)
-        return costs
+        return self._subtree_costs(table.delta, surprisal)
+
+    @functools.cached_property
+    def _subtree_costs(self) -> SubtreeCosts:
+        return SubtreeCosts(self.tree, self.counts)
 
 
 def kl_by_node(tree: PrefixTree, delta: np.ndarray, outputs: np.ndarray) -> np.ndarray:

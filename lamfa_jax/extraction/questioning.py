@@ -39,9 +39,8 @@ def learn_from_sample(study: Study, candidates: Candidates) -> Rule:
     The likeliest prefixes are the ones that a network knows best, so its rule comes
     out before its noise does.
     """
-    teacher = study.teacher
-    budget = teacher.tokens_read + _BUDGET_IN_PROBES * study.examiner.budget
-    learner = Learner(teacher, study.cut, study.horizon)
+    budget = study.teacher.tokens_read + _BUDGET_IN_PROBES * study.examiner.budget
+    learner = Learner(study, study.horizon)
     while True:
         conflict = candidates.add(learner.rule).mismatch.conflict
         knee = candidates.knee()
@@ -50,7 +49,7 @@ def learn_from_sample(study: Study, candidates: Candidates) -> Rule:
             room = max(room, _MOST_NOISY_STATES // 2)
         room = min(room, study.options.max_states)
         study.progress("questioning", len(learner.rule), room)
-        if conflict is None or len(learner.rule) >= room or teacher.tokens_read > budget:
+        if conflict is None or len(learner.rule) >= room or learner.recall.tokens_asked > budget:
             return learner.rule
         if study.limits.expired() or not learner.refine(conflict):
             return learner.rule
@@ -62,12 +61,11 @@ def learn_exactly(study: Study, candidates: Candidates) -> Outcome | None:
     Gives None on meeting a probability near the cut: from there on, which strings
     the model allows is an accident of its noise. It does so too when its budget is spent.
     """
-    teacher = study.teacher
     if study.cut.undecided(study.votes.tree.probs).any():
         return None
-    learner = Learner(teacher, study.cut, horizon=math.inf)
+    learner = Learner(study, horizon=math.inf)
     budget = _BUDGET_IN_PROBES * study.examiner.budget
-    last_probe = teacher.tokens_read + 3 * budget
+    last_probe = learner.recall.tokens_asked + 3 * budget
     while True:
         rule, size = learner.rule.minimize(), len(learner.rule)
         study.progress("questioning", size, study.options.max_states)
@@ -81,12 +79,12 @@ def learn_exactly(study: Study, candidates: Candidates) -> Outcome | None:
                 candidates.add(learner.rule)
                 if len(learner.rule) >= study.options.max_states:
                     return Outcome(learner.rule.minimize(), exact=False, out_of_states=True)
-                before = teacher.tokens_read
+                before = learner.recall.tokens_asked
                 if learner.met_undecided or budget < 0 or before > last_probe:
                     return None
                 if study.limits.expired() or not learner.refine(conflict):
                     break
-                budget -= teacher.tokens_read - before
+                budget -= learner.recall.tokens_asked - before
         if len(learner.rule) == size:
             return Outcome(rule, exact=False)
 

@@ -180,8 +180,9 @@ class Votes:
         tree = self.tree
         states = tree.states(rule.delta)
         followed = tree.followed(states, rule.allowed)
-        differs = (self.allows != rule.allowed[states]) & self._binding
-        nodes, columns = np.nonzero(differs & followed[:, None])
+        differs = (self.allows != rule.allowed.take(states, axis=0)) & self._binding
+        nodes, columns = np.divmod(np.flatnonzero(differs), differs.shape[1])
+        nodes, columns = nodes[followed[nodes]], columns[followed[nodes]]
         return nodes, columns, states[nodes]
 
     def _conflict(self, node: int, column: int) -> Conflict:

@@ -1,0 +1,125 @@
+"""What the model is asked: batch sizes, memory, and answers that are not asked for twice."""
+
+import jax
+import numpy as np
+import pytest
+
+from lamfa_jax import DFA, LanguageModel, extract_dfa
+from lamfa_jax.extraction.probes import Words
+from lamfa_jax.extraction.recall import Recall
+from lamfa_jax.kernels.sampler import sample_tree
+from lamfa_jax.teachers import runners
+from lamfa_jax.teachers import teacher as teacher_module
+from tests.playing import names, step_probs, table_model, walk_tables
+from tests.test_kernels import PARITY, draw, recurrent_model, teacher_of
+
+OUT_OF_MEMORY = [
+    MemoryError(),
+    jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 8 bytes."),
+    RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB"),
+]
+
+
+def limited(apply_fn, room, error, seen):
+    def apply(params, tokens):
+        if len(tokens) > room:
+            raise error
+        output = apply_fn(params, tokens)
+        seen.append(len(tokens))
+        return output
+
+    return apply
+
+
+@pytest.mark.parametrize("error", OUT_OF_MEMORY)
+def test_a_batch_that_runs_out_of_memory_is_halved(error):
+    model, seen = table_model(*walk_tables(PARITY)), []
+    options = {"symbols": names(PARITY), "max_len": 10}
+    result = extract_dfa(None, limited(model, 40, error, seen), **options)
+    assert 20 < max(seen) <= 40
+    np.testing.assert_array_equal(result.pdfa.probs, extract_dfa(None, model, **options).pdfa.probs)
+
+
+def test_a_jitted_step_that_runs_out_of_memory_gives_the_same_sample():
+    params, plain, stepping = recurrent_model()
+
+    def step(params, cache, tokens):
+        raise OUT_OF_MEMORY[1]
+
+    short = LanguageModel(
+        limited(plain, 20, OUT_OF_MEMORY[1], []),
+        **{name: getattr(stepping, name) for name in ("symbols", "bos_id", "eos_id", "init_cache")},
+        step=step,
+    )
+    found, wanted = (draw(teacher_of(m, params, max_len=5), 500).tree for m in (short, plain))
+    np.testing.assert_allclose(found.probs, wanted.probs, atol=1e-5)
+
+
+def test_running_out_of_memory_on_one_row_is_an_error_that_says_so():
+    teacher = teacher_of(table_model(*walk_tables(PARITY)))
+    with pytest.raises(ValueError, match="out of memory on a batch of 1"):
+        teacher.batcher.halve(MemoryError(), 1)
+    with pytest.raises(KeyError):
+        teacher.batcher.halve(KeyError("another fault"), 64)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 2_000])
+def test_batch_size_is_the_most_rows_in_a_call(batch_size):
+    seen = []
+    model = limited(table_model(*walk_tables(PARITY)), np.inf, None, seen)
+    length = 14 if batch_size > 100 else 6
+    result = extract_dfa(None, model, symbols=names(PARITY), max_len=length, batch_size=batch_size)
+    assert max(seen) == batch_size
+    assert result.dfa.difference(PARITY) is None
+
+
+@pytest.mark.parametrize("bad", [{"batch_size": 0}, {"batch_size": 1.5}, {"mesh": "all"}])
+def test_a_bad_batch_size_or_mesh_is_named(bad):
+    with pytest.raises(ValueError, match=f"^{next(iter(bad))} must be"):
+        extract_dfa(None, table_model(*walk_tables(PARITY)), **bad)
+
+
+def test_a_cache_is_stepped_in_one_shape_and_nothing_is_copied_inside_a_level(monkeypatch):
+    params, _, stepping = recurrent_model()
+    teacher, events = teacher_of(stepping, params, max_len=8), []
+    step, to_host, before = teacher.step, teacher_module.to_host, runners._step._cache_size()
+    teacher.step = lambda *arguments: events.append("s") or step(*arguments)
+    monkeypatch.setattr(teacher_module, "to_host", lambda x: events.append("c") or to_host(x))
+    tree = draw(teacher, 20_000).tree
+    assert events.count("s") > len(tree.levels) + 4
+    assert "".join(events).count("sc") == len(tree.levels) + 1
+    draw(teacher_of(stepping, {k: v * 0.9 for k, v in params.items()}, max_len=8), 50, seed=1)
+    assert runners._step._cache_size() == before + 1
+
+
+def test_a_known_tree_saves_calls_and_changes_nothing():
+    params, plain, _ = recurrent_model(jittable=False)
+    teacher = teacher_of(plain, params, max_len=7)
+    known = draw(teacher, 2_000, seed=1).tree
+    costs, trees = [], []
+    for given in (None, known):
+        before = teacher.tokens_read
+        rng = np.random.default_rng(0)
+        trees.append(sample_tree(rng, teacher, 2_000, max_nodes=10**6, known=given).tree)
+        costs.append(teacher.tokens_read - before)
+    assert costs[1] < 0.7 * costs[0]
+    for name in ("parent", "symbol", "visits", "probs", "outside", "features"):
+        np.testing.assert_allclose(getattr(trees[0], name), getattr(trees[1], name), atol=1e-5)
+
+
+def test_recalled_answers_are_the_model_s_own():
+    dfa = DFA.from_regex("(ab|c)*b?")
+    model = table_model(*walk_tables(dfa))
+    teacher, rng = teacher_of(model, symbols=names(dfa)), np.random.default_rng(0)
+    recall = Recall(teacher, draw(teacher, 10).tree)
+    words = [tuple(rng.choice(3, rng.integers(7), p=[0.2, 0.2, 0.6]).tolist()) for _ in range(300)]
+    whole, before = Words.of([(*word, 3) for word in words], 99), teacher.tokens_read
+    along = recall.along(whole.symbols, whole.lengths - 1, 0.01)
+    after = recall.after(Words.of(words, 99))
+    assert before < teacher.tokens_read < recall.tokens_asked
+    assert recall.tokens_asked >= before + 2 * whole.lengths.sum()
+    for word, taken, following in zip(words, along, after, strict=True):
+        steps = step_probs(model, names(dfa), [dfa.symbols[symbol] for symbol in word])
+        until = np.append(steps[:-1] <= 0.01, True).argmax() + 1
+        np.testing.assert_allclose(taken[:until], steps[:until], rtol=1e-4)
+        assert following[-1] == pytest.approx(steps[-1], rel=1e-4)
