@@ -45,17 +45,18 @@ def from_rows(rows: np.ndarray) -> list[Code]:
     return [code.replace("\0", "") for code in text.ravel().tolist()]
 
 
-def padded_delta(dfa: DFA) -> np.ndarray:
-    """[Q, V + 1]: the table with a first column for padding."""
-    return np.column_stack([np.arange(len(dfa.delta)), dfa.delta])
+def paths(dfa: DFA, rows: np.ndarray) -> np.ndarray:
+    """[N, T + 1]: the automaton's state after each prefix of each row."""
+    delta = np.concatenate([np.arange(len(dfa.delta))[:, None], dfa.delta], axis=1)
+    states = np.zeros((rows.shape[1] + 1, len(rows)), np.int32)
+    for step, column in enumerate(rows.T):
+        states[step + 1] = delta[states[step], column]
+    return states.T
 
 
 def accepted(dfa: DFA, rows: np.ndarray) -> np.ndarray:
     """[N] bool: whether the automaton accepts each row."""
-    delta, states = padded_delta(dfa), np.zeros(len(rows), np.intp)
-    for column in rows.T:
-        states = delta[states, column]
-    return dfa.accepting[states]
+    return dfa.accepting[paths(dfa, rows)[:, -1]]
 
 
 def by_length(num_symbols: int, budget: int) -> Iterator[list[Code]]:

@@ -12,7 +12,7 @@ _GROWTH = 8  # No batch is more than this many times the largest before it.
 _JAX_SIZES = (64, 512)
 _OVERRUN = 0.25  # Seconds past the deadline at which a call may be expected to end.
 _REPEAT_EVERY = 16
-_OPENING_CALLS, _OPENING_ROWS, _RECENT_CALLS = 24, 512, 16
+_OPENING_CALLS, _OPENING_ROWS, _RECENT_CALLS = 10, 512, 16
 _ROUNDING = 1e-3  # An accelerator may round the same batch differently each time.
 
 Call = tuple[list[Any], np.ndarray]  # The arguments and the answer.
@@ -70,6 +70,8 @@ class Batched:
             self._remember((batch, parts[-1]))
             parts[-1] = parts[-1][:rows]
             done += rows
+        if len(parts) == 1:
+            return parts[0]
         return np.concatenate(parts) if parts else np.zeros(0, bool)
 
     def audit(self, recent: bool = False) -> None:
@@ -81,9 +83,9 @@ class Batched:
         """The rows that there is time for. Only close to the deadline does this bind."""
         if not self.calls:
             return 1
-        self._clock.check()
         left = self._clock.deadline + _OVERRUN - self._clock.seconds
-        if self.calls > 2 and self._quickest > left:  # The first calls may have compiled.
+        # The first calls may have been slow only because they compiled.
+        if left < _OVERRUN or (self.calls > 2 and self._quickest > left):
             raise OutOfTimeError
         return max(1, int(min(left / max(self._row_seconds, 1e-9), self._max_rows)))
 
@@ -128,6 +130,10 @@ class Batched:
 
     def _checked(self, given: Any, rows: int) -> np.ndarray:
         shape = (rows, self._width) if self._width else (rows,)
+        if type(given) is np.ndarray and given.shape == shape:  # The usual cases, quickly.
+            kind = given.dtype.kind
+            if kind == "b" or (self._width and kind == "f" and not math.isnan(given.max())):
+                return given.copy()
         what = "states" if self._width else "labels"
         expected = f"{self._name} must return {what} of shape {shape} for a batch of {rows}"
         try:

@@ -34,6 +34,7 @@ class StateGraph(Membership):
         super().__init__(acceptor.symbols, clock, [self._step, self._accepts])
         stepped = self._step(self._initial[None], np.zeros(1, np.int32))
         self._initial = self._initial.astype(np.result_type(self._initial, stepped))
+        self._accepts_empty = self._accepts(self._initial[None])
         # The table of edges may be half empty.
         node_bytes = _BYTES_A_NODE + self._initial.nbytes + 8 * len(self.symbols)
         self._capacity = max(cache_bytes // node_bytes, 16)
@@ -45,7 +46,8 @@ class StateGraph(Membership):
         self.queries += len(words)
         labels = np.zeros(len(words), bool)
         for part in self._parts(len(words)):
-            labels[part] = self._labels_of(self._nodes_of(words[part]))
+            nodes = self._nodes_of(words[part])
+            labels[part] = self._label[nodes]
         return labels
 
     def fresh_labels(self, words: Sequence[Code]) -> np.ndarray:
@@ -53,9 +55,8 @@ class StateGraph(Membership):
         for part in self._parts(len(words)):
             rows = codes.to_rows(words[part])
             states = np.repeat(self._initial[None], len(rows), axis=0)
-            for column in rows.T:
-                if (going := column > 0).any():
-                    states[going] = self._step(states[going], column[going] - 1)
+            for going, onward in self._run(states, rows):
+                states[going] = onward
             labels[part] = self._accepts(states)
         return labels
 
@@ -69,52 +70,64 @@ class StateGraph(Membership):
                 nodes = np.repeat(starts[:, None], len(rows), axis=1)
                 for column in rows.T:
                     nodes = self._advance(nodes, column)
-                cells[part, columns] = self._labels_of(nodes)[which]
+                cells[part, columns] = self._label[nodes][which]
         return cells
 
     def test(self, dfa: DFA, words: Sequence[Code]) -> tuple[np.ndarray, list[Code]]:
         """Every prefix is compared too, since its state is there anyway."""
         self.queries += len(words)
-        delta, labels, wrong = codes.padded_delta(dfa), np.zeros(len(words), bool), []
+        labels, wrong = np.zeros(len(words), bool), []
         for part in self._parts(len(words)):
             rows = codes.to_rows(words[part])
-            nodes = states = np.zeros(len(rows), np.intp)
-            first = np.full(len(rows), _UNKNOWN)
-            for length, column in enumerate(rows.T, 1):
-                nodes, states = self._advance(nodes, column), delta[states, column]
-                labels[part] = self._labels_of(nodes)
-                first[(labels[part] != dfa.accepting[states]) & (first == _UNKNOWN)] = length
-            wrong += [words[part.start + i][: first[i]] for i in np.flatnonzero(first > 0)]
+            found, lengths = self._trace(rows), np.count_nonzero(rows, axis=1)
+            labels[part] = found[np.arange(len(rows)), lengths]
+            differs = found != dfa.accepting[codes.paths(dfa, rows)]
+            first = differs.argmax(axis=1)
+            for index in np.flatnonzero(differs.any(axis=1) & (first <= lengths)).tolist():
+                wrong.append(words[part.start + index][: first[index]])
         return labels, wrong
 
     def sweep(self, dfa: DFA, budget: int) -> Sweep:
         """Breadth-first over pairs of a node and a state of `dfa`, each pair once.
 
-        So a network with few distinct states is checked on every word, of any length.
+        The budget counts pairs, so a network with few distinct states is checked on every word.
         """
-        budget = min(budget, self._capacity)
         if len(self._vectors) > self._capacity:
             self._clear()
         width, size = len(self.symbols), len(dfa.delta)
-        nodes = states = np.zeros(1, np.intp)
-        columns = np.arange(1, width + 1)
+        budget = min(budget, self._capacity)
+        nodes = states = np.zeros(1, np.int64)
+        columns, growth = np.arange(1, width + 1), 0.0
         seen = {0}
-        origins: list[np.ndarray] = []  # For each level, where in the last one's children.
+        origins: list[Sequence[int]] = []  # For each level, where in the last one's children.
         while len(nodes):
-            wrong = np.flatnonzero(self._labels_of(nodes) != dfa.accepting[states])
-            if len(wrong):
-                return Sweep(_word_to(int(wrong[0]), origins, width), len(origins) - 1)
-            budget -= len(nodes) * width
-            if budget < 0:
+            wrong = self._label[nodes] != dfa.accepting[states]
+            if wrong.any():
+                return Sweep(_word_to(int(wrong.argmax()), origins, width), len(origins) - 1)
+            if len(seen) + len(nodes) * growth > budget or len(nodes) * width > self._capacity:
                 return Sweep(None, len(origins))
             self.queries += len(nodes) * width
-            nodes = self._successors(nodes[:, None], columns).ravel()
+            children = self._successors(nodes[:, None], columns).ravel().astype(np.int64)
             states = dfa.delta[states].ravel()
-            pairs, firsts = np.unique(nodes * np.int64(size) + states, return_index=True)
-            origins.append(np.sort(firsts[[pair not in seen for pair in pairs.tolist()]]))
-            seen.update(pairs.tolist())
-            nodes, states = nodes[origins[-1]], states[origins[-1]]
+            pairs, before = (children * size + states).tolist(), len(seen)
+            if seen.isdisjoint(pairs) and len(set(pairs)) == len(pairs):
+                origins.append(range(len(pairs)))
+            else:
+                firsts = dict(zip(reversed(pairs), reversed(range(len(pairs))), strict=True))
+                origins.append(sorted(at for pair, at in firsts.items() if pair not in seen))
+                children, states = children[origins[-1]], states[origins[-1]]
+            seen.update(pairs)
+            nodes, growth = children, (len(seen) - before) / len(nodes)
         return Sweep(None, len(origins), complete=True)
+
+    def look_ahead(self, count: int) -> None:
+        """Steps through up to `count` short words now, in far fewer calls than a table would."""
+        nodes, columns = np.zeros(1, np.intp), np.arange(1, len(self.symbols) + 1)
+        for _ in range(count.bit_length()):
+            count -= len(nodes) * len(columns)
+            if count < 0:
+                return
+            nodes = self._successors(nodes[:, None], columns).ravel()
 
     def states(self, words: Sequence[Code]) -> tuple[np.ndarray, np.ndarray]:
         """The vectors [N, D] after the words, and their labels [N]."""
@@ -123,8 +136,38 @@ class StateGraph(Membership):
         for part in self._parts(len(words)):
             nodes = self._prefix_nodes(words[part])
             vectors.append(self._vectors_of(nodes))
-            labels.append(self._labels_of(nodes))
+            labels.append(self._label[nodes])
         return np.concatenate(vectors), np.concatenate(labels)
+
+    def _trace(self, rows: np.ndarray) -> np.ndarray:
+        """[N, T + 1]: the label of each prefix. What follows the end of a word means nothing.
+
+        Each word follows the graph as far as that goes. The rest is not stored: a test is
+        seldom asked again, and storing its states would cost about as much as its steps.
+        """
+        count, width = rows.shape
+        nodes = np.zeros((width + 1, count), np.int32)
+        depth = np.zeros(count, np.intp)
+        for step, column in enumerate(rows.T):
+            onward = self._edges[nodes[step], column]
+            known = (onward != _UNKNOWN) & (depth == step)
+            depth += known
+            nodes[step + 1] = np.where(known, onward, nodes[step])
+        labels = self._label[nodes].T
+        padded = np.concatenate([rows, np.zeros_like(rows)], axis=1)
+        rest = np.take_along_axis(padded, depth[:, None] + np.arange(width), axis=1)
+        for step, (going, states) in enumerate(self._run(self._vectors_of(nodes[-1]), rest), 1):
+            labels[going, depth[going] + step] = self._accepts(states)
+        return labels
+
+    def _run(self, states: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Past the cache: for each step, the rows that have not ended, and their states."""
+        order = np.argsort(-np.count_nonzero(rows, axis=1), kind="stable")
+        states, indices = states[order], rows[order].T - 1
+        for column, going in zip(indices, np.count_nonzero(rows, axis=0).tolist(), strict=True):
+            if going:
+                states = self._step(states[:going], column[:going])
+                yield order[:going], states
 
     def _parts(self, count: int, cost: int = 1) -> Iterator[slice]:
         size = max(self._chunk // cost, 1)
@@ -135,10 +178,10 @@ class StateGraph(Membership):
         self._node: dict[bytes, int] = {}
         self._prefixes: dict[Code, int] = {}
         self._edges = np.empty((0, len(self.symbols) + 1), np.int32)  # Column 0 is padding.
-        self._label = np.empty(0, np.int8)
-        self._add(self._initial[None])
+        self._label = np.empty(0, bool)
+        self._add(self._initial[None], self._accepts_empty)
 
-    def _add(self, vectors: np.ndarray) -> np.ndarray:
+    def _add(self, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The node of each vector, which is new unless the same vector was seen before."""
         packed = np.ascontiguousarray(vectors, self._initial.dtype).view(np.uint8)
         keys = packed.view(f"V{packed.shape[1]}").ravel().tolist()
@@ -152,20 +195,14 @@ class StateGraph(Membership):
             edges = np.full((more, self._edges.shape[1]), _UNKNOWN, np.int32)
             edges[:, 0] = np.arange(old, old + more)
             self._edges = np.concatenate([self._edges, edges])
-            self._label = np.concatenate([self._label, np.full(more, _UNKNOWN, np.int8)])
+            self._label = np.concatenate([self._label, np.zeros(more, bool)])
+        new = nodes >= before  # A node keeps its first label, whatever rounding does later.
+        self._label[nodes[new]] = labels[new]
         return nodes
 
     def _vectors_of(self, nodes: np.ndarray) -> np.ndarray:
         joined = b"".join(map(self._vectors.__getitem__, nodes.tolist()))
         return np.frombuffer(joined, self._initial.dtype).reshape(len(nodes), -1)
-
-    def _labels_of(self, nodes: np.ndarray) -> np.ndarray:
-        labels = self._label[nodes]
-        if labels.min() == _UNKNOWN:
-            new = np.unique(nodes[labels == _UNKNOWN])
-            self._label[new] = self._accepts(self._vectors_of(new))
-            labels = self._label[nodes]
-        return labels == 1
 
     def _successors(self, nodes: np.ndarray, columns: np.ndarray) -> np.ndarray:
         self.clock.check()
@@ -173,9 +210,9 @@ class StateGraph(Membership):
         if onward.min() == _UNKNOWN:
             width, missing = self._edges.shape[1], onward == _UNKNOWN
             edges = (nodes * np.int64(width) + columns)[missing]
-            sources, symbols = np.divmod(np.unique(edges), width)
+            sources, symbols = np.divmod(_distinct(edges), width)
             stepped = self._step(self._vectors_of(sources), symbols.astype(np.int32) - 1)
-            targets = self._add(stepped)
+            targets = self._add(stepped, self._accepts(stepped))
             self._edges[sources, symbols] = targets
             onward[missing] = self._edges.ravel()[edges]
         return onward
@@ -183,9 +220,9 @@ class StateGraph(Membership):
     def _advance(self, nodes: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """One step. The graph may start again, and then any other node number is void."""
         if len(self._vectors) > self._capacity:
-            vectors = self._vectors_of(nodes.ravel())
+            vectors, labels = self._vectors_of(nodes.ravel()), self._label[nodes.ravel()]
             self._clear()
-            nodes = self._add(vectors).reshape(nodes.shape)
+            nodes = self._add(vectors, labels).reshape(nodes.shape)
         return self._successors(nodes, columns)
 
     def _nodes_of(self, words: Sequence[Code], starts: np.ndarray | None = None) -> np.ndarray:
@@ -206,9 +243,15 @@ class StateGraph(Membership):
         return nodes
 
 
-def _word_to(index: int, origins: Sequence[np.ndarray], width: int) -> Code:
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """`np.unique`, which takes several times as long."""
+    ordered = np.sort(values)
+    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+
+
+def _word_to(index: int, origins: Sequence[Sequence[int]], width: int) -> Code:
     symbols = []
     for level in reversed(origins):
-        index, symbol = divmod(int(level[index]), width)
+        index, symbol = divmod(level[index], width)
         symbols.append(symbol)
     return codes.encode(reversed(symbols))

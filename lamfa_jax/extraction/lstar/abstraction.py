@@ -7,11 +7,14 @@ the cell is split.
 
 import collections
 import dataclasses
+import importlib
 import itertools
 import math
+import sys
+import threading
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,21 +60,29 @@ class Partition:
             self._coordinates = np.argsort(-abs(vector - mean), kind="stable")[:FIRST_SPLIT_DEPTH]
             self._thresholds = ((vector + mean) / 2)[self._coordinates]
             return
-        self._clock.check()
-        side = _svm(vector, others)
+        side = _svm(_svc_class(self._clock), vector, others)
         if not side(vector):
             # The paper keeps such a fit, and then meets the same conflict until its time is up.
             side = _bisector(vector, others)
         self._splits.setdefault(self.cell(vector), []).append((side, self.refinements))
 
 
-def _svm(vector: np.ndarray, others: np.ndarray) -> Side:
-    from sklearn.svm import SVC  # It takes a second to import, and many runs never get here.
+def _svc_class(clock: Clock) -> Any:
+    """Importing scikit-learn takes over a second, which must not carry a run past its limit."""
+    if "sklearn.svm" not in sys.modules:
+        loader = threading.Thread(target=importlib.import_module, args=("sklearn.svm",))
+        loader.start()
+        while loader.is_alive():
+            clock.check()
+            loader.join(0.05)
+    return importlib.import_module("sklearn.svm").SVC
 
+
+def _svm(svc: Any, vector: np.ndarray, others: np.ndarray) -> Side:
     points = np.vstack([others, vector])
     gamma = 1 / (points.shape[1] * (points.var() or 1))  # scikit-learn's default.
     with warnings.catch_warnings(action="ignore"):  # An unfinished fit is an imperfect one.
-        svm = SVC(C=SVM_C, gamma=gamma, max_iter=_SVM_ITERATIONS, random_state=0)
+        svm = svc(C=SVM_C, gamma=gamma, max_iter=_SVM_ITERATIONS, random_state=0)
         svm.fit(points, np.arange(len(points)) == len(others))
     support, weights, bias = svm.support_vectors_, svm.dual_coef_[0], svm.intercept_[0]
     # This is `svm.predict`, whose checks of its input would take most of a walk's time.

@@ -11,7 +11,7 @@ from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.table import Word
-from lamfa_jax.extraction.lstar import arguments
+from lamfa_jax.extraction.lstar import arguments, simplest
 from lamfa_jax.extraction.lstar.abstraction import NoSplitError
 from lamfa_jax.extraction.lstar.equivalence import (
     DefaultOracle,
@@ -21,7 +21,6 @@ from lamfa_jax.extraction.lstar.equivalence import (
 )
 from lamfa_jax.extraction.lstar.faults import FaultSearch, Language
 from lamfa_jax.extraction.lstar.learning import History, learn
-from lamfa_jax.extraction.lstar.simplest import Jury
 from lamfa_jax.extraction.lstar.table import Table
 from lamfa_jax.models.acceptor import Acceptor, Classifier
 from lamfa_jax.progress import Progress, silent
@@ -33,6 +32,7 @@ from lamfa_jax.teachers.state_graph import StateGraph
 _FIRST_SEARCH = 0.3  # The share of the time limit that faults may take before learning starts.
 _GRACE = 0.3  # Seconds past the limit in which faults are still confirmed.
 _NOTABLE_GROWTH = 1.25
+_EXAMPLES_TO_FIT = 1_000
 
 
 def extract_lstar(
@@ -59,8 +59,8 @@ def extract_lstar(
       method: "auto", "paper" (Weiss, Goldberg and Yahav's) or "random" (random sampling).
       intended: The language that the network should accept: a DFA, a regex, or a function of
         a word. It serves to list the network's faults, and never steers the learning.
-      effort: Multiplies the words that a hypothesis is tested on.
-      progress: Called with ("learning", states, max_states) after each hypothesis.
+      effort: Multiplies the number of words that a hypothesis is tested on, and their length.
+      progress: Called with ("learning", states, max_states) after each counterexample.
 
     Raises:
       ValueError: For a bad argument, or a network that returns NaN or a wrong shape, or
@@ -97,7 +97,7 @@ class _Run:
         if language is not None:
             self._witness = _teacher(network, clock, CACHE_BYTES // 4)
             self._search = FaultSearch(self._witness, language, settings.seed, settings.effort)
-        self._jury = Jury(self._teacher, examples, settings.seed)
+        self._oracle: Oracle | None = None
         self._studied = 0  # The size of the last hypothesis that was searched for faults.
 
     def result(self) -> LStarResult:
@@ -111,7 +111,7 @@ class _Run:
         if not history.hypotheses:  # Not even the first table was filled.
             delta = np.zeros((1, len(symbols)), int)
             history.hypotheses.append(DFA(symbols, delta, np.array([self._accepts_empty])))
-        simplest, fit, faults = self._faults()
+        index, fit, faults = self._faults()
         teachers = {self._teacher, self._witness}
         return LStarResult(
             dfa=history.hypotheses[-1],
@@ -123,7 +123,7 @@ class _Run:
             refutations=tuple(history.refutations),
             faults=faults,
             has_intended=self._search is not None,
-            simplest=simplest,
+            simplest=index,
             simplest_fit=fit,
             settings=self._settings,
             queries=sum(teacher.queries for teacher in teachers),
@@ -134,7 +134,7 @@ class _Run:
     def _learn(self) -> tuple[StopReason, str]:
         settings, history = self._settings, self._history
         try:
-            oracle = self._oracle()
+            oracle = self._oracle = self._new_oracle()
             table = Table(self._teacher, settings.max_states)
             all_prefixes = settings.method != "auto"
             learn(
@@ -159,7 +159,7 @@ class _Run:
         advice = f"if it {other} some word, give that as an example"
         return "converged", f"the network {verb} every word that was tried; {advice}"
 
-    def _oracle(self) -> Oracle:
+    def _new_oracle(self) -> Oracle:
         rest = self._examples, self._settings.seed, self._settings.effort
         if self._settings.method == "paper" and isinstance(self._teacher, StateGraph):
             return PaperOracle(self._teacher, *rest)
@@ -167,47 +167,45 @@ class _Run:
         return kind(self._teacher, *rest)
 
     def _after_round(self) -> None:
-        history = self._history
-        dfa = history.hypotheses[-1]
-        self._progress("learning", dfa.num_states, self._settings.max_states)
-        passed = len(history.counterexamples) < len(history.hypotheses)
-        if passed:  # What is left to do must not make a finished run look cut short.
-            return
+        """Hears of each hypothesis that has been refuted."""
+        dfa = self._history.hypotheses[-1]
+        if self._progress is not silent:
+            self._progress("learning", dfa.num_states, self._settings.max_states)
         if self._search:
-            self._search.try_words(history.counterexamples[-1:])
-        if len(dfa.delta) >= _NOTABLE_GROWTH * self._studied:
-            self._study(dfa)
-
-    def _study(self, dfa: DFA) -> None:
-        self._studied = len(dfa.delta)
-        if self._search:
-            self._search.try_hypothesis(dfa)
-        else:
-            self._jury.add_tests(dfa)
-            if self._clock.seconds > self._clock.deadline / 50:  # Else one batch at the end.
-                self._jury.label()
+            self._search.try_words(self._history.counterexamples[-1:])
+            if len(dfa.delta) >= _NOTABLE_GROWTH * self._studied:
+                self._studied = len(dfa.delta)
+                self._search.try_hypothesis(dfa)
 
     def _faults(self) -> tuple[int | None, float | None, tuple[Fault, ...]]:
         """The simplest hypothesis and its fit, unless a language is intended, and the faults."""
         history, end = self._history, self._clock.deadline + _GRACE
-        with self._until(end - _GRACE / 2):
-            self._clock.check()
-            self._study(history.hypotheses[-1])
-            if not self._search:
-                self._jury.label()
         if self._search:
+            with self._until(end):
+                self._search.try_hypothesis(history.hypotheses[-1])
             return None, None, self._search.faults()
-        if (chosen := self._jury.choose(history.hypotheses)) is None:
+        if (chosen := simplest.choose(history.hypotheses, self._sample())) is None:
             return None, None, ()
         index, fit = chosen
-        settings, later = self._settings, history.counterexamples[index:]
-        search = FaultSearch(self._teacher, history.hypotheses[index], settings.seed, 1)
-        if later:
-            with self._until(end):
-                times = [refutation.seconds for refutation in history.refutations[index:]]
-                search.try_words(later[::-1], shorten=False, seconds=times[::-1])
-                search.try_hypothesis(history.hypotheses[-1])
+        if not (later := history.counterexamples[index:]):
+            return index, fit, ()
+        search = FaultSearch(self._teacher, history.hypotheses[index], self._settings.seed, 1)
+        with self._until(end):
+            times = [refutation.seconds for refutation in history.refutations[index:]]
+            search.try_words(later[::-1], shorten=False, seconds=times[::-1])
+            search.try_hypothesis(history.hypotheses[-1])
         return index, fit, search.faults()
+
+    def _sample(self) -> dict[Code, bool]:
+        """Words that the network has labelled, to measure the hypotheses on."""
+        if self._oracle is None:
+            return {}
+        sample = dict(self._oracle.sample)
+        if not sample:
+            with self._until(self._clock.deadline + _GRACE / 2):
+                words = simplest.sample_words(self._history.hypotheses, self._settings.seed)
+                sample = dict(zip(words, self._teacher.labels(words).tolist(), strict=True))
+        return sample and sample | self._oracle.some_examples(_EXAMPLES_TO_FIT)
 
     @contextlib.contextmanager
     def _until(self, deadline: float) -> Iterator[None]:

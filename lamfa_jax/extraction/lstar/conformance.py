@@ -10,8 +10,8 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import access_words
 from lamfa_jax.extraction.lstar.suffixes import completions
 
-MAX_MIDDLE = 48  # Or twice the longest access word, if that is more.
 _DETOURS_A_STATE = 160
+_FIRST_BATCH = 768
 _SYMBOLS_AT_ONCE = 400_000
 _SHRINK_ROUNDS, _SHRINK_CUTS = 8, 64
 
@@ -19,13 +19,14 @@ _SHRINK_ROUNDS, _SHRINK_CUTS = 8, 64
 class Tests:
     """Makes the tests of one minimal automaton. It never asks the network."""
 
-    def __init__(self, dfa: DFA, rng: np.random.Generator) -> None:
+    def __init__(self, dfa: DFA, rng: np.random.Generator, longest: int) -> None:
+        """A middle has up to `longest` symbols, or twice those of the longest access word."""
         self._dfa, self._rng = dfa, rng
         words = access_words(dfa.delta)
         self._access = [codes.encode(words[state]) for state in range(len(dfa.delta))]
         self._accept = completions(dfa, dfa.accepting)
         self._reject = completions(dfa, ~dfa.accepting)
-        self._longest = max(MAX_MIDDLE, 2 * max(map(len, self._access)))
+        self._longest = max(longest, 2 * max(map(len, self._access)))
         kinds: dict[bytes, list[int]] = {}
         for symbol, column in enumerate(dfa.delta.T):
             kinds.setdefault(column.tobytes(), []).append(symbol)
@@ -57,23 +58,23 @@ class Tests:
         if batch:
             yield batch
 
-    def random(self, count: int, first_batch: int) -> Iterator[list[Code]]:
+    def random(self, count: int) -> Iterator[list[Code]]:
         """`count` words in growing batches, so that an easy counterexample costs little."""
-        size = first_batch
+        size = _FIRST_BATCH
         while count > 0:
             size = max(min(size, count, _SYMBOLS_AT_ONCE // self._longest), 1)
             yield self.sample(size)
             count, size = count - size, size * 8
 
     def sample(self, count: int) -> list[Code]:
-        """Random tests. Each length of the middle is about as likely as twice that length."""
+        """Random tests. Short middles are the likelier."""
         rng, size = self._rng, len(self._access)
         starts = rng.integers(size, size=count)
-        lengths = ((self._longest + 1.0) ** rng.random(count)).astype(int)
+        lengths = 1 + (self._longest * rng.random(count) ** 1.5).astype(int)
         middles, ends = self._middles(starts, lengths)
         # End as the state reached would, or the one left, or any other.
         choice = rng.integers(4, size=count)
-        like = np.select([choice < 2, choice == 2], [ends, starts], rng.integers(size, size=count))
+        like = np.choose(choice, [ends, ends, starts, rng.integers(size, size=count)])
         return [
             self._access[start] + middle + (self._accept[state] or self._reject[state] * flip)
             for start, middle, state, flip in zip(
@@ -98,9 +99,9 @@ class Tests:
         careful = (style == 3)[:, None] & (rng.random(shape) * (lengths[:, None] + 1) > 0.5)
         # Each state's symbols, with those that lead to a sink last.
         ranked, safe = np.argsort(sink[delta], axis=1, kind="stable"), (~sink[delta]).sum(axis=1)
-        luck, states = rng.random(shape), starts
+        luck, states, avoids = rng.random(shape), starts, sink.any()
         for step, column in enumerate(rows.T):
-            if sink.any():
+            if avoids:
                 other = ranked[states, (luck[:, step] * safe[states]).astype(int)]
                 np.copyto(column, other, where=careful[:, step] & sink[delta[states, column]])
             states = np.where(step < lengths, delta[states, column], states)

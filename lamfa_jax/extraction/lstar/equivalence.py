@@ -15,12 +15,14 @@ from lamfa_jax.teachers.membership import Membership
 from lamfa_jax.teachers.state_graph import StateGraph
 
 # What the default spends on a hypothesis, at an effort of 1.
-SHORT_WORDS = 10_000
-TESTS_A_STATE, FEWEST_TESTS = 100, 600
-WALK_VISITS, WALK_SPLITS = 300, 4
+SHORT_WORDS = 4_096
+TESTS_A_STATE, FEWEST_TESTS, LONGEST_MIDDLE = 60, 300, 16
+WALK_VISITS_A_STATE, STATES_A_SPLIT = 8, 16
+WHOLE_WORD_EFFORT = 4  # A Classifier's tests show less, so it gets this many times as much.
 # The same for random sampling.
 SAMPLES_A_LENGTH, LONGEST_SAMPLE = 200, 30
-_FIRST_TESTS = 128
+_JURY_WORDS, _JURY_GROWTH = 128, 1.25
+_CONFIRMED, _LOOK_AHEAD = 4, 400
 
 Check = Callable[[DFA], Code | None]
 
@@ -35,7 +37,13 @@ class Oracle(abc.ABC):
         self._rng = np.random.default_rng(seed)
         self._examples = codes.shortest_first(examples)
         self._labels = teacher.labels(self._examples)
+        self.sample: dict[Code, bool] = {}  # Some of the random tests, with their labels.
         self.doubtful: set[Code] = set()  # Words whose label turned out to hang on rounding.
+
+    def some_examples(self, count: int) -> dict[Code, bool]:
+        """Up to `count` of them, of all lengths, with their labels."""
+        stride = len(self._examples) // count + 1
+        return dict(zip(self._examples[::stride], self._labels[::stride].tolist(), strict=True))
 
     def counterexample(self, dfa: DFA) -> tuple[Code, str] | None:
         """The word, and the name of the check that found it."""
@@ -53,7 +61,7 @@ class Oracle(abc.ABC):
     def _checks(self) -> Iterable[tuple[str, Check]]: ...
 
     def _first_wrong(self, dfa: DFA, words: Sequence[Code], labels: np.ndarray) -> Code | None:
-        wrong = np.flatnonzero(labels != codes.accepted(dfa, codes.to_rows(words)))
+        wrong = np.flatnonzero(labels != codes.accepted(dfa, codes.to_rows(words))) if words else ()
         return words[wrong[0]] if len(wrong) else None
 
     def _starting_examples(self, dfa: DFA) -> Code | None:
@@ -106,8 +114,14 @@ class DefaultOracle(Oracle):
         self, teacher: Membership, examples: Sequence[Code], seed: int, effort: int
     ) -> None:
         super().__init__(teacher, examples, seed, effort)
-        self._abstraction = Abstraction(teacher) if isinstance(teacher, StateGraph) else None
-        self._length, self._complete, self._tested = 0, False, 0
+        self._abstraction = None
+        if isinstance(teacher, StateGraph):
+            self._abstraction = Abstraction(teacher)
+            teacher.look_ahead(_LOOK_AHEAD)
+        else:
+            self._effort *= WHOLE_WORD_EFFORT
+        self._length = self._tested = self._longest = self._sampled_size = 0
+        self._complete = False
         self._earlier: list[Code] = []
         self._earlier_labels: list[bool] = []
 
@@ -123,7 +137,7 @@ class DefaultOracle(Oracle):
             return "the network agrees on every word: all the states that it can reach were visited"
         return (
             f"the network agrees on all words up to length {self._length}, "
-            f"and on {self._tested:,} further tests"
+            f"and on {self._tested:,} tests of up to {self._longest:,} symbols"
         )
 
     def _checks(self) -> Iterable[tuple[str, Check]]:
@@ -139,31 +153,48 @@ class DefaultOracle(Oracle):
     def _short_words(self, dfa: DFA) -> Code | None:
         sweep = self._teacher.sweep(dfa, max(SHORT_WORDS * self._effort, 4 * dfa.delta.size))
         self._length, self._complete = sweep.length, sweep.complete
-        self._tested = len(self._examples)
+        self._tested, self._longest = (
+            len(self._examples),
+            len(max(self._examples, key=len, default="")),
+        )
         return sweep.wrong
 
     def _repeat(self, dfa: DFA) -> Code | None:
         return self._first_wrong(dfa, self._earlier, np.array(self._earlier_labels, bool))
 
     def _detours(self, dfa: DFA) -> Code | None:
-        self._tests = Tests(dfa, self._rng)
+        self._tests = Tests(dfa, self._rng, LONGEST_MIDDLE * self._effort)
         return self._run(dfa, self._tests.detours())
 
     def _random_tests(self, dfa: DFA) -> Code | None:
         count = max(TESTS_A_STATE * len(dfa.delta), FEWEST_TESTS) * self._effort
-        word = self._run(dfa, self._tests.random(count, _FIRST_TESTS))
-        return word and shrink(word, lambda words: self._teacher.test(dfa, words)[1])
+        word = self._run(dfa, self._tests.random(count), sampled=True)
+        return word and shrink(
+            word, lambda words: self._confirmed(dfa, self._teacher.test(dfa, words)[1])
+        )
 
-    def _run(self, dfa: DFA, batches: Iterable[list[Code]]) -> Code | None:
+    def _run(self, dfa: DFA, batches: Iterable[list[Code]], sampled: bool = False) -> Code | None:
         for words in batches:
+            labels, wrong = self._teacher.test(dfa, words)
             self._tested += len(words)
-            if wrong := set(self._teacher.test(dfa, words)[1]) - self.doubtful:
-                return codes.shortest_first(wrong)[0]
+            self._longest = max(self._longest, *map(len, words))
+            if sampled and len(dfa.delta) > _JURY_GROWTH * self._sampled_size:
+                self._sampled_size = len(dfa.delta)
+                self.sample.update(zip(words[:_JURY_WORDS], labels.tolist(), strict=False))
+            if confirmed := self._confirmed(dfa, wrong):
+                return confirmed[0]
         return None
+
+    def _confirmed(self, dfa: DFA, wrong: Sequence[Code]) -> list[Code]:
+        """The shortest word that is still wrong in the cache, which is what the table will see."""
+        words = codes.shortest_first(set(wrong) - self.doubtful)[:_CONFIRMED]
+        word = self._first_wrong(dfa, words, self._teacher.labels(words))
+        return [] if word is None else [word]
 
     def _walk(self, dfa: DFA) -> Code | None:
         if self._abstraction is not None:
+            size = len(dfa.delta) * self._effort
             with contextlib.suppress(NoSplitError):
-                budget = WALK_VISITS * self._effort, WALK_SPLITS * self._effort
-                return self._abstraction.counterexample(dfa, *budget)
+                visits, splits = WALK_VISITS_A_STATE * size, 1 + size // STATES_A_SPLIT
+                return self._abstraction.counterexample(dfa, visits, splits)
         return None

@@ -15,12 +15,12 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.table import Word
 from lamfa_jax.extraction.lstar.conformance import Tests, shrink
-from lamfa_jax.extraction.lstar.equivalence import SHORT_WORDS
 from lamfa_jax.results.result import Fault
 from lamfa_jax.teachers.membership import Membership
 
 MAX_FAULTS = 10  # Of each kind: wrongly accepted, and wrongly rejected.
-_TESTS_OF_THE_LANGUAGE, _TESTS_OF_A_HYPOTHESIS, _FIRST_TESTS = 8_000, 500, 256
+SHORT_WORDS, LONGEST_MIDDLE = 10_000, 48
+_TESTS_OF_THE_LANGUAGE, _TESTS_OF_A_HYPOTHESIS = 8_000, 700
 _SHRUNK = 2
 _MAX_PAIR_EDGES = 100_000  # Comparing two automata cannot be interrupted, so it must be brief.
 
@@ -74,8 +74,8 @@ class FaultSearch:
                 self._keep([shrink(word, self._wrong_among)], {})
 
     def _try_tests(self, dfa: DFA, count: int) -> None:
-        tests = Tests(dfa, self._rng)
-        for batches in (tests.detours(), tests.random(count * self._effort, _FIRST_TESTS)):
+        tests = Tests(dfa, self._rng, LONGEST_MIDDLE)
+        for batches in (tests.detours(), tests.random(count * self._effort)):
             for words in batches:
                 self.try_words(words)
 

@@ -61,7 +61,6 @@ def learn(
                 f"{codes.decode(word, teacher.symbols)!r:.80} or a word like it; "
                 "a label must not depend on earlier calls, or on the rest of its batch"
             )
-    after_round()
 
 
 def _refined(table: Table, dfa: DFA, word: Code, extra: int | None) -> DFA | None:

@@ -66,7 +66,7 @@ class Table:
             states.append(self._delta[states[-1]][ord(letter) - 1])
         low, high = 0, len(counterexample)
         while high - low > 1:
-            cuts = np.unique(np.linspace(low, high, _SPLITS_AT_ONCE).round().astype(int)).tolist()
+            cuts = [*range(low, high, (high - low) // _SPLITS_AT_ONCE + 1), high]
             words = [self._access[states[cut]] + counterexample[cut:] for cut in cuts]
             labels = self._teacher.labels(words)
             changes = np.flatnonzero(labels[1:] != labels[:-1])

@@ -1,0 +1,1 @@
+"""The benchmark of docs/classifiers.md, on networks that other people trained."""
