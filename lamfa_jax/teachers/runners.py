@@ -141,11 +141,6 @@ def _host_probs(logits: Array, vocabulary: Vocabulary) -> np.ndarray:
         return next_step_probs(np, np.asarray(logits, np.float32), vocabulary)
 
 
-def _last(logits: Array, features: Array | None, vocabulary: Vocabulary) -> Last:
-    probs = next_step_probs(jnp, jnp.asarray(logits, jnp.float32), vocabulary)
-    return Last(probs, None if features is None else jnp.asarray(features, jnp.float32))
-
-
 def _divided(cache: Cache, devices: Devices | None) -> Cache:
     if devices is None or devices.mesh.size == 1 or not devices.mesh.are_all_axes_auto:
         return cache
@@ -172,11 +167,12 @@ def _read(
     at: Array,
 ) -> tuple[Array | None, Last]:
     logits, features = split_output(traced.function(params, tokens), tokens.shape)
-    logits = jnp.asarray(logits)
-    last = _last(
-        logits[:, at], None if features is None else jnp.asarray(features)[:, at], vocabulary
-    )
-    return _last(logits[:, first:], None, vocabulary).probs if every else None, last
+    features = None if features is None else jnp.asarray(features, jnp.float32)[:, at]
+    logits = jnp.asarray(logits, jnp.float32)
+    if not every:
+        return None, Last(next_step_probs(jnp, logits[:, at], vocabulary), features)
+    probs = next_step_probs(jnp, logits[:, first:], vocabulary)
+    return probs, Last(probs[:, at - first], features)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), keep_unused=True)
@@ -202,4 +198,7 @@ def _step(
         return jnp.concatenate([first, second]).at[rows].get(mode="promise_in_bounds")
 
     output, cache = step(params, _divided(jax.tree.map(gathered, *caches), devices), tokens)
-    return _last(*split_output(output, tokens.shape), vocabulary), _divided(cache, devices)
+    logits, features = split_output(output, tokens.shape)
+    probs = next_step_probs(jnp, jnp.asarray(logits, jnp.float32), vocabulary)
+    features = None if features is None else jnp.asarray(features, jnp.float32)
+    return Last(probs, features), _divided(cache, devices)
