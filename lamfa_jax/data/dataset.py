@@ -110,7 +110,7 @@ def make_dataset(config: DataConfig) -> Dataset:
         language.source(rng, dfa, num_strings, max_len, config.keep_empty),
         name=name,
         symbols=dfa.symbols,
-        truth=dfa if config.keep_empty else _without_empty_word(dfa),
+        truth=dfa if config.keep_empty else without_empty_word(dfa),
         ood_share=language.ood_share if config.ood_share is None else config.ood_share,
         ood_score=language.ood_score,
         max_len=max_len,
@@ -132,12 +132,12 @@ def _split_sequences(sequences: Sequences, config: DataConfig) -> Dataset:
         name=pathlib.Path(sequences.name).stem,
         symbols=sorted(symbols, key=lambda s: (len(s) if s.isdecimal() else math.inf, s)),
         validation_share=min(HELD_OUT_SHARE, MAX_HELD_OUT / len(words)),
-        max_len=config.max_len or _suitable_max_len(list(map(len, words))),
+        max_len=config.max_len or suitable_max_len(list(map(len, words))),
         seed=config.seed,
     )
 
 
-def _suitable_max_len(lengths: Sequence[int]) -> int:
+def suitable_max_len(lengths: Sequence[int]) -> int:
     """The longest length, unless it is beyond both the usual one and twice that of nearly all."""
     most = int(np.quantile(lengths, WHOLE_SHARE, method="higher"))
     return min(max(lengths), max(USUAL_MAX_LEN, 2 * most), LONGEST_MAX_LEN)
@@ -161,7 +161,7 @@ def walk_dataset(
         walk(np.random.default_rng(seed), dfa, num_strings, max_len, keep_empty),
         name=name,
         symbols=dfa.symbols,
-        truth=dfa.minimize() if keep_empty else _without_empty_word(dfa),
+        truth=dfa.minimize() if keep_empty else without_empty_word(dfa),
         ood_share=ood_share,
         max_len=max_len,
         seed=seed,
@@ -206,7 +206,7 @@ def dataset_from_words(
     return Dataset(name, tuple(symbols), train, validation, ood, truth, max_len)
 
 
-def _without_empty_word(dfa: DFA) -> DFA:
+def without_empty_word(dfa: DFA) -> DFA:
     """Starts from a rejecting copy of the start state."""
     delta = np.vstack([dfa.delta[:1], dfa.delta]) + 1
     return DFA(dfa.symbols, delta, np.append(False, dfa.accepting)).minimize()

@@ -17,6 +17,10 @@ from lamfa_jax.data.lines import LineError, Peekable, decode_lines
 from lamfa_jax.data.reading import WITH_COLUMNS, Cell, Reading, Record, unnamed
 
 STANDARD_INPUT = "-"
+NEEDS_LABELS = (
+    "an acceptor trains on `sequence:label` lines, on an Abbadingo file, "
+    "or on CSV or JSON Lines with a --label_column"
+)
 
 _ENDINGS = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 _TITLES = {
@@ -42,11 +46,13 @@ def open_reader(
     *,
     alphabet: Collection[str] | None = None,
     earlier: Reading | None = None,
+    labelled: bool = False,
 ) -> Iterator["Reader"]:
     """Opens a file, or standard input for "-". A fault of a line becomes a ValueError with both.
 
     What `reading` leaves open is taken from an `earlier` reading of such a file where that
     fits, and is otherwise worked out, with the help of the `alphabet` if it is known.
+    If the file must be `labelled`, plain lines are read as `sequence:label`.
     """
     name = os.fspath(path)
     with contextlib.ExitStack() as stack:
@@ -58,7 +64,7 @@ def open_reader(
             except OSError as error:
                 raise ValueError(f"cannot read {name!r}: {error.strerror}") from error
         try:
-            yield Reader(name, stream, reading, alphabet, earlier or Reading())
+            yield Reader(name, stream, reading, alphabet, earlier or Reading(), labelled)
         except LineError as error:
             raise ValueError(f"{name}, {error}") from None
 
@@ -73,8 +79,10 @@ class Reader:
         reading: Reading,
         alphabet: Collection[str] | None,
         earlier: Reading,
+        labelled: bool = False,
     ) -> None:
         self.name = name
+        self._labelled = labelled
         self._skipped: collections.Counter[str] = collections.Counter()
         self._trimmed = 0
         encoding, lines = decode_lines(stream, reading.encoding)
@@ -110,6 +118,8 @@ class Reader:
         """How the file is read, and what has been skipped so far."""
         reading = self.reading
         parts = [_TITLES[reading.format or ""]]
+        if self._labelled and reading.format == "lines":
+            parts[0] = "`sequence:label` on each line"
         if reading.delimiter not in (None, ","):
             parts[0] += f" with {reading.delimiter!r} between cells"
         if reading.column:
@@ -157,7 +167,14 @@ class Reader:
     def _plain_cells(self, keep_spaces: bool) -> Iterator[Cell]:
         for line, text in self._lines:
             kept = text if keep_spaces else text.strip()
-            if kept:
+            if self._labelled and text.strip():
+                word, colon, label = text.rpartition(":")
+                if not colon:
+                    raise LineError(line, f"{text[:60]!r} has no label; {NEEDS_LABELS}")
+                kept = word if keep_spaces else word.strip()
+                self._trimmed += len(kept) < len(word)
+                yield Cell(line, kept, label.strip())
+            elif kept and not self._labelled:
                 self._trimmed += len(kept) < len(text)
                 yield Cell(line, kept)
             else:

@@ -17,8 +17,8 @@ MAX_SEQUENCES = 2_000_000
 MAX_SYMBOLS = 20_000_000
 MAX_ALPHABET = 1_000
 
-_ACCEPTED = {"1", "true", "yes", "accept", "accepted", "valid", "normal"}
-_REJECTED = {"0", "false", "no", "reject", "rejected", "invalid", "abnormal", "anomaly"}
+ACCEPTED = {"1", "true", "yes", "accept", "accepted", "valid", "normal"}
+REJECTED = {"0", "false", "no", "reject", "rejected", "invalid", "abnormal", "anomaly"}
 _UNKNOWN = {"-1", ""}
 _NEARLY_ALL = 0.9
 _EVENT_NAMES = 0.02  # A column with a lower share of distinct values may hold a log's events.
@@ -45,7 +45,7 @@ def read_sequences(
 ) -> Sequences:
     """Reads a file whole, as `open_reader` does. Of a labelled one, it keeps what is accepted."""
     with open_reader(path, reading, alphabet=alphabet, earlier=earlier) as reader:
-        records, found = _bounded(reader), reader.reading
+        records, found = bounded(reader), reader.reading
         labels = _Labels(found.accept_label, ignored=reading.label_column == "")
         labelled = _grouped(records, labels) if found.group_by else _single(records, labels)
         shared: dict[Word, Word] = {}
@@ -70,7 +70,7 @@ def read_sequences(
         reading=found,
         description=reader.describe(),
         labels=labels.describe(len(words), left_out),
-        warnings=(*_log_warnings(words, len(shared), found), *_spelling_warnings(shared)),
+        warnings=(*_log_warnings(words, len(shared), found), *spelling_warnings(shared)),
     )
 
 
@@ -78,9 +78,9 @@ def listed_sequences(listed: Iterable[Iterable[str | int]]) -> Sequences:
     """Takes each string as characters, and each other sequence as symbols: text or integers."""
     if isinstance(listed, bytes | dict) or not isinstance(listed, Iterable):
         raise ValueError(f"data must be a file's path or a list of sequences, not {listed!r:.60}")
-    records = (Record(number, _as_word(item, number)) for number, item in enumerate(listed, 1))
+    records = (Record(number, as_word(item, number)) for number, item in enumerate(listed, 1))
     try:
-        words = tuple(record.word for record in _bounded(records))
+        words = tuple(record.word for record in bounded(records))
     except LineError as error:
         raise ValueError(f"data, {str(error).replace('line', 'sequence', 1)}") from None
     if not any(words):
@@ -88,7 +88,8 @@ def listed_sequences(listed: Iterable[Iterable[str | int]]) -> Sequences:
     return Sequences(name="data", words=words)
 
 
-def _as_word(item: Iterable[str | int], number: int) -> Word:
+def as_word(item: Iterable[str | int], number: int) -> Word:
+    """The `number`th sequence of a user's list, checked."""
     if isinstance(item, bytes | dict | set) or not isinstance(item, Iterable):
         raise LineError(number, f"expected a string or a list of symbols, not {item!r:.60}")
     symbols = tuple(item)
@@ -102,7 +103,7 @@ def _as_word(item: Iterable[str | int], number: int) -> Word:
     return tuple(map(str, symbols))
 
 
-def _bounded(records: Iterable[Record]) -> Iterator[Record]:
+def bounded(records: Iterable[Record]) -> Iterator[Record]:
     """Refuses as soon as a limit is passed. Equal symbols come out as one object."""
     alphabet: dict[str, str] = {}
     num_symbols = num_sequences = 0
@@ -145,28 +146,30 @@ class _Labels:
         return self.seen[record.label]
 
     def _decide(self, label: str, line: int) -> bool:
-        plain = _plain(label)
+        plain = plain_label(label)
         if self._wanted is not None:
-            return plain == _plain(self._wanted)
-        if plain not in _ACCEPTED | _REJECTED | _UNKNOWN:
+            return plain == plain_label(self._wanted)
+        if plain not in ACCEPTED | REJECTED | _UNKNOWN:
             raise LineError(
                 line,
                 f"the label {label[:60]!r} is not 1, 0, true, false or the like; name the label "
                 "to train on with --accept_label, or ignore the labels with --label_column=",
             )
-        return plain in _ACCEPTED
+        return plain in ACCEPTED
 
     def describe(self, kept: int, left_out: int) -> str | None:
         if not self.seen:
             return None
-        names = " or ".join(sorted({_plain(label) for label, good in self.seen.items() if good}))
+        names = " or ".join(
+            sorted({plain_label(label) for label, good in self.seen.items() if good})
+        )
         return (
             f"a language model trains on accepted sequences only: the {kept:,} labelled {names}, "
             f"and not the other {left_out:,}"
         )
 
 
-def _plain(label: str) -> str:
+def plain_label(label: str) -> str:
     """One spelling for True and true, and for 1 and 1.0."""
     try:
         number = float(label)
@@ -190,7 +193,7 @@ def _grouped(records: Iterable[Record], labels: _Labels) -> Iterator[tuple[Word,
     return ((tuple(word), group not in spoiled) for group, word in events.items())
 
 
-def _spelling_warnings(words: Iterable[Word]) -> Iterator[str]:
+def spelling_warnings(words: Iterable[Word]) -> Iterator[str]:
     """Names the first two tokens that look like one event, typed in two ways."""
     first: dict[str, str] = {}
     for symbol in sorted(set(itertools.chain.from_iterable(words))):

@@ -16,7 +16,7 @@ def walk(
     `keep_empty`) were thrown away. None is: each step is weighted by its chance of
     ending within `max_len`, so a language whose walk rarely ends costs no more.
     """
-    _check_has_words(dfa, max_len)
+    check_has_words(dfa, max_len)
     options = np.column_stack([dfa.live[dfa.delta], dfa.accepting])  # [Q, V + 1]
     log_uniform = np.where(options, -np.log(options.sum(axis=1, keepdims=True).clip(1)), -np.inf)
 
@@ -34,7 +34,7 @@ def walk(
         weights = log_weights(log_ends[max_len - length])
         if length == 0 and not keep_empty:
             weights[:, -1] = -np.inf
-        drawn = _draw(rng, weights, states)
+        drawn = draw_columns(rng, weights, states)
         going = drawn < len(dfa.symbols)
         running, states = running[going], dfa.delta[states[going], drawn[going]]
         for index, column in zip(running.tolist(), drawn[going].tolist(), strict=True):
@@ -44,7 +44,9 @@ def walk(
     return [tuple(word) for word in words]
 
 
-def _draw(rng: np.random.Generator, log_weights: np.ndarray, states: np.ndarray) -> np.ndarray:
+def draw_columns(
+    rng: np.random.Generator, log_weights: np.ndarray, states: np.ndarray
+) -> np.ndarray:
     """One column of `log_weights` ([Q, V + 1]) for each of `states`."""
     present, rows = np.unique(states, return_inverse=True)
     log_weights = log_weights[present]
@@ -53,7 +55,8 @@ def _draw(rng: np.random.Generator, log_weights: np.ndarray, states: np.ndarray)
     return (cumulative[rows] <= rng.random(len(rows))[:, None]).sum(axis=1)
 
 
-def _check_has_words(dfa: DFA, max_len: int) -> None:
+def check_has_words(dfa: DFA, max_len: int) -> None:
+    """Raises ValueError unless the language has a non-empty word within `max_len`."""
     if not dfa.live[0]:
         raise ValueError("the language is empty, so there are no strings to train on")
     shortest = 1 + distance_to(dfa.accepting, dfa.delta)[dfa.delta[0]].min(initial=np.inf)
