@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lamfa_jax.cli import data_report, flag_groups, runtime, saved_data
+from lamfa_jax.cli import data_report, flag_groups, lstar_run, runtime, saved_data
 from lamfa_jax.cli.arguments import HELP_FLAGS
 from lamfa_jax.cli.bars import progress_bars
-from lamfa_jax.cli.run_flags import GROUPS, Job, read_job
+from lamfa_jax.cli.run_flags import FLAGS_FILE, GROUPS, Job, language_model_job
 from lamfa_jax.data.dataset import Dataset, make_dataset
 from lamfa_jax.extraction.options import check_count
 from lamfa_jax.results import records, scoring, storage
@@ -17,7 +17,6 @@ from lamfa_jax.results.summary import Row, format_rows
 if TYPE_CHECKING:
     from lamfa_jax.models.api import Trained
 
-FLAGS_FILE = "flags.json"
 _USAGE = """Trains a model on a language or a file, extracts its automaton and prints its regex.
 
 usage: lamfa run [FLAGS]
@@ -25,6 +24,7 @@ usage: lamfa run [FLAGS]
 
 example: lamfa run --dataset=div3 --model=lstm --out_dir=runs/div3
          lamfa run --data=events.txt --out_dir=runs/events
+         lamfa run --method=lstar --dataset=tomita3
 
 Flags are shown with their defaults. --flagfile=FILE reads more, one a line."""
 _TRAINING_FIGURES = (
@@ -43,7 +43,10 @@ def main(args: Sequence[str]) -> int:
     if HELP_FLAGS.intersection(args):
         print(_USAGE, flag_groups.describe(GROUPS), sep="\n")
         return 0
-    job = read_job(args)
+    values = flag_groups.parse(GROUPS, args)
+    if values.method == "lstar":
+        return lstar_run.main(values)
+    job = language_model_job(values)
     if job.run.out_dir is not None:
         held_out = [saved_data.HELD_OUT_FILE] if job.data.sequences else []
         storage.check_writable(job.run.out_dir, [FLAGS_FILE, *held_out])

@@ -1,7 +1,7 @@
 """The flags of `lamfa run`, and the checked job that they describe. Needs no JAX."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from absl import flags
@@ -9,13 +9,17 @@ from absl import flags
 from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.cli.reading_flags import READING
+from lamfa_jax.data.acceptor_languages import RULES
+from lamfa_jax.data.checks import check_choice
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
-from lamfa_jax.data.sequences import Sequences, read_sequences
-from lamfa_jax.extraction.options import Options, PaperOptions
+from lamfa_jax.data.sequences import read_sequences
+from lamfa_jax.extraction.options import METHODS, Options, PaperOptions
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig, suitable_model
 
 DEFAULT_DATASET = "parity0"
+FLAGS_FILE = "flags.json"
+_ACCEPTOR_DATASETS = [name for name in RULES if name not in LANGUAGES]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,6 +31,23 @@ class RunOptions:
     checkpoint_dir: str | None = None
     sample_max_len: int | None = None
     select_by_truth: bool = True
+
+    @property
+    def checkpoints(self) -> str | None:
+        """Where models are kept, or None if they are not."""
+        if self.checkpoint_dir is None:
+            return str(runtime.cache_folder() / "checkpoints")
+        return self.checkpoint_dir or None
+
+
+@dataclasses.dataclass(frozen=True)
+class _LStar:
+    method: str = "auto"
+    intended: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in ("auto", "paper", "random"):
+            raise ValueError(f"method must be auto, paper or random, not {self.method!r}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,17 +69,15 @@ class Job:
 
     @property
     def checkpoint_dir(self) -> str | None:
-        """Where models are kept, or None if they are not."""
-        if self.run.checkpoint_dir is None:
-            return str(runtime.cache_folder() / "checkpoints")
-        return self.run.checkpoint_dir or None
+        return self.run.checkpoints
 
 
 DATA = Group(
     "Data",
     DataConfig,
     {
-        "dataset": f"A built-in language: {', '.join(LANGUAGES)}. By default {DEFAULT_DATASET}.",
+        "dataset": f"A built-in language: {', '.join(LANGUAGES)}. By default {DEFAULT_DATASET}. "
+        f"With --method=lstar, also {', '.join(_ACCEPTOR_DATASETS)}.",
         "regex": "Draw the strings from this pattern instead.",
         "num_strings": "Strings to draw. By default the language's own number, or 50,000.",
         "keep_empty": "Drop the empty string from the data and from the true language.",
@@ -99,7 +118,8 @@ EXTRACTION = Group(
     "Extraction",
     Options,
     {
-        "method": "auto, lamfa (the paper's) or kmeans (the paper's, without merging).",
+        "method": "auto, lamfa (the paper's), kmeans (the paper's, without merging), or lstar, "
+        "which trains an acceptor and not a language model.",
         "select": "simple takes the rule at the frontier's knee; faithful adds states while they "
         "fit the model better.",
         "num_samples": "Strings to sample from the model.",
@@ -123,6 +143,15 @@ PAPER = Group(
     },
     prefix="paper_",
 )
+LSTAR = Group(
+    "For --method=lstar, whose defaults are --model=lstm --time_limit=50 --max_states=1000",
+    _LStar,
+    {
+        "method": "How to look for counterexamples: auto, paper or random.",
+        "intended": "With --data, a regex of the intended language, to list the wrong strings.",
+    },
+    prefix="lstar_",
+)
 RUN = Group(
     "The run",
     RunOptions,
@@ -138,13 +167,19 @@ RUN = Group(
         "paper's valid rate, which takes the true language.",
     },
 )
-GROUPS = (DATA, FILE, READING, MODEL, RUN, EXTRACTION, TRAINING, PAPER)
+GROUPS = (DATA, FILE, READING, MODEL, RUN, EXTRACTION, TRAINING, PAPER, LSTAR)
 
 
 def read_job(args: Sequence[str]) -> Job:
     """The job that `args` describe, with its file read. Raises ValueError for bad input."""
-    values = flag_groups.parse(GROUPS, args)
-    sequences = _read_file(values)
+    return language_model_job(flag_groups.parse(GROUPS, args))
+
+
+def language_model_job(values: flags.FlagValues) -> Job:
+    """As `read_job`, for flags that are parsed already."""
+    _reject_lstar_flags(values)
+    check_reading(values)
+    sequences = None if values.data is None else read_sequences(values.data, READING.build(values))
     if sequences and not values["model"].present:
         values["model"].value = suitable_model(sequences.words)
     if values.dataset is None and values.regex is None and sequences is None:
@@ -156,20 +191,35 @@ def read_job(args: Sequence[str]) -> Job:
         options=EXTRACTION.build(values, seed=values.seed),
         paper=PAPER.build(values),
         run=RUN.build(values),
-        flags={name: values[name].value for name in sorted(values) if not name.endswith("_dir")},
+        flags=recorded(values, leaving_out=[*map(LSTAR.flag, LSTAR.help)]),
     )
     if job.options.method == "auto":
         _reject_paper_flags(values)
     return job
 
 
-def _read_file(values: flags.FlagValues) -> Sequences | None:
-    if values.data is not None:
-        return read_sequences(values.data, READING.build(values))
+def recorded(values: flags.FlagValues, leaving_out: Collection[str]) -> dict[str, Any]:
+    """The value of each flag that bears on the result."""
+    names = [name for name in sorted(values) if not name.endswith("_dir")]
+    return {name: values[name].value for name in names if name not in leaving_out}
+
+
+def check_reading(values: flags.FlagValues) -> None:
+    """Raises ValueError if a flag says how to read a file, and there is none."""
     for name in READING.help:
-        if values[name].value != values[name].default:
+        if values.data is None and values[name].value != values[name].default:
             raise ValueError(f"--{name} needs --data")
-    return None
+
+
+def _reject_lstar_flags(values: flags.FlagValues) -> None:
+    if values.method == "lstar":
+        raise ValueError("--method=lstar is for `lamfa run` alone")
+    check_choice("method", values.method, (*METHODS, "lstar"))
+    if values.dataset in _ACCEPTOR_DATASETS:
+        raise ValueError(f"--dataset={values.dataset} needs --method=lstar")
+    for name in map(LSTAR.flag, LSTAR.help):
+        if values[name].value != values[name].default:
+            raise ValueError(f"--{name} needs --method=lstar")
 
 
 def _reject_paper_flags(values: flags.FlagValues) -> None:
