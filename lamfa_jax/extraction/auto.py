@@ -3,6 +3,7 @@
 from lamfa_jax.extraction import ablation, simple, starts
 from lamfa_jax.extraction.answer import Answer
 from lamfa_jax.extraction.candidates import Candidates
+from lamfa_jax.extraction.clustering import from_clusters
 from lamfa_jax.extraction.faithful import SEARCH_NODES, faithful_pdfa
 from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.extraction.outputs import make_pdfa
@@ -77,7 +78,7 @@ def _search_by_fit(study: Study, search: Search, sizing: Sizing, exact: Rule | N
         if not faithful and len(exact) >= size:
             return
     elif ablation.runs("clusters") and not expired():
-        delta = starts.from_clusters(study.options.seed, objective.tree, size)
+        delta = from_clusters(study.options.seed, objective.tree, size, study.teacher.devices)
         search.descend(objective.fit(delta))
     behaviour = starts.BehaviourStart(objective.tree)
     while ablation.runs("behaviour") and not expired():
