@@ -17,7 +17,7 @@ from lamfa_jax.models.config import ModelConfig, TrainConfig
 
 _DEFAULTS = {"model": DEFAULT_ACCEPTOR, "time_limit": 50.0, "max_states": 1000}
 _FOR_LANGUAGE_MODELS = (
-    *("ood_share", "heads", "recipe", "sample_max_len", "select_by_truth"),
+    *("ood_share", "heads", "recipe", "sample_max_len", "sample_batch_size", "select_by_truth"),
     *("select", "num_samples", "min_prob", "max_nodes"),
     *map(run_flags.PAPER.flag, run_flags.PAPER.help),
 )

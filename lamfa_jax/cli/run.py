@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lamfa_jax.cli import data_report, flag_groups, lstar_run, runtime, saved_data
-from lamfa_jax.cli.arguments import HELP_FLAGS
+from lamfa_jax.cli import data_report, flag_groups, hosts, lstar_run, runtime, saved_data
+from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import FLAGS_FILE, GROUPS, Job, language_model_job
 from lamfa_jax.data.dataset import Dataset, make_dataset
@@ -15,6 +15,8 @@ from lamfa_jax.results.result import Result
 from lamfa_jax.results.summary import Row, format_rows
 
 if TYPE_CHECKING:
+    from jax.sharding import Mesh
+
     from lamfa_jax.models.api import Trained
 
 _USAGE = """Trains a model on a language or a file, extracts its automaton and prints its regex.
@@ -41,24 +43,40 @@ _TRAINING_FIGURES = (
 def main(args: Sequence[str]) -> int:
     """Checks all that it can, runs the job, and prints the result even if it cannot be saved."""
     if HELP_FLAGS.intersection(args):
-        print(_USAGE, flag_groups.describe(GROUPS), sep="\n")
+        print(_USAGE, flag_groups.describe([*GROUPS, hosts.HOSTS]), sep="\n")
         return 0
-    values = flag_groups.parse(GROUPS, args)
+    host_values = flag_groups.define([hosts.HOSTS])
+    values = flag_groups.parse(GROUPS, paths_among(host_values, args, known_only=True))
+    spread = hosts.HOSTS.build(host_values)
     if values.method == "lstar":
+        if spread.several:
+            raise ValueError("--method=lstar runs on one host: leave out the flags for several")
         return lstar_run.main(values)
     job = language_model_job(values)
-    if job.run.out_dir is not None:
-        held_out = [saved_data.HELD_OUT_FILE] if job.data.sequences else []
-        storage.check_writable(job.run.out_dir, [FLAGS_FILE, *held_out])
+    team = hosts.join(spread)
+    team.start(_shared_part(job), lambda: _check_out_dir(job))
     try:
         dataset = prepare_dataset(job)
-        trained, result = _train_and_extract(job, dataset)
-        _report(job, dataset, trained, result)
+        trained, result = _train_and_extract(job, dataset, team.mesh)
+        if team.leads:
+            _report(job, dataset, trained, result)
     except KeyboardInterrupt as interrupt:
         if job.checkpoint_dir:
             interrupt.add_note("The same command resumes from the last checkpoint.")
         raise
     return 0
+
+
+def _shared_part(job: Job) -> object:
+    """What must be the same on every host. A file's path need not be."""
+    words = job.data.sequences.words if job.data.sequences else None
+    return job.flags | {"data": words, "keeps_models": job.checkpoint_dir is not None}
+
+
+def _check_out_dir(job: Job) -> None:
+    if job.run.out_dir is not None:
+        held_out = [saved_data.HELD_OUT_FILE] if job.data.sequences else []
+        storage.check_writable(job.run.out_dir, [FLAGS_FILE, *held_out])
 
 
 def prepare_dataset(job: Job) -> Dataset:
@@ -69,7 +87,7 @@ def prepare_dataset(job: Job) -> Dataset:
     return dataset
 
 
-def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
+def _train_and_extract(job: Job, dataset: Dataset, mesh: "Mesh | None") -> tuple["Trained", Result]:
     with progress_bars() as progress:
         progress("loading", 0, 1)
         runtime.start_jax()
@@ -81,7 +99,7 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
 
         def extract(min_prob: float | None) -> Result:
             chosen: dict[str, Any] = arguments | {"min_prob": min_prob, "progress": progress}
-            return extract_dfa(trained.params, trained.apply_fn, **chosen)
+            return extract_dfa(trained.params, trained.apply_fn, mesh=mesh, **chosen)
 
         result = extract(job.options.min_prob)
         if job.data.sequences and job.options.min_prob is None and job.options.method == "auto":
@@ -92,6 +110,7 @@ def _train_and_extract(job: Job, dataset: Dataset) -> tuple["Trained", Result]:
 def extraction_arguments(job: Job, dataset: Dataset) -> dict[str, Any]:
     """The job's keyword arguments for `extract_dfa`. This imports JAX."""
     arguments = dataclasses.asdict(job.options) | {"max_len": _sample_max_len(job, dataset)}
+    arguments["batch_size"] = job.run.sample_batch_size
     if job.options.method != "auto":
         arguments["paper"] = job.paper
         if job.run.select_by_truth and dataset.truth is not None:

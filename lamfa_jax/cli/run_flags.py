@@ -14,7 +14,7 @@ from lamfa_jax.data.checks import check_choice
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
 from lamfa_jax.data.sequences import read_sequences
-from lamfa_jax.extraction.options import METHODS, Options, PaperOptions
+from lamfa_jax.extraction.options import MAX_BATCH, METHODS, Options, PaperOptions, check_count
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig, suitable_model
 
 DEFAULT_DATASET = "parity0"
@@ -30,7 +30,12 @@ class RunOptions:
     out_dir: str | None = None
     checkpoint_dir: str | None = None
     sample_max_len: int | None = None
+    sample_batch_size: int | None = None
     select_by_truth: bool = True
+
+    def __post_init__(self) -> None:
+        if self.sample_batch_size is not None:
+            check_count("sample_batch_size", self.sample_batch_size, 1, MAX_BATCH)
 
     @property
     def checkpoints(self) -> str | None:
@@ -163,6 +168,8 @@ RUN = Group(
         "lamfa/checkpoints in $XDG_CACHE_HOME or ~/.cache. If empty, none is kept.",
         "sample_max_len": "The longest string to sample from the model. By default 88, or the "
         "data's if that is longer, within a GPT's context.",
+        "sample_batch_size": "The most rows in one call of the model during extraction. By default "
+        "it suits the model and the hardware.",
         "select_by_truth": "With lamfa or kmeans, select by fit to the model, and not by the "
         "paper's valid rate, which takes the true language.",
     },

@@ -14,13 +14,12 @@ from lamfa_jax.extraction.auto import extract_auto
 from lamfa_jax.extraction.evidence import checked_result, counting_pruned
 from lamfa_jax.extraction.limits import FRESH_SAMPLING, Limits
 from lamfa_jax.extraction.narrowing import narrowed
-from lamfa_jax.extraction.options import Options, PaperOptions, check_count
+from lamfa_jax.extraction.options import MAX_BATCH, Options, PaperOptions, check_count
 from lamfa_jax.extraction.paper import IsValid, extract_paper
 from lamfa_jax.extraction.study import begin_study
 from lamfa_jax.models.language_model import LanguageModel
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.result import Result, Settings
-from lamfa_jax.teachers.batching import MAX_BATCH
 from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN, make_teacher
 from lamfa_jax.teachers.placement import mesh_of

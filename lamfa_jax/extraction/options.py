@@ -11,6 +11,7 @@ SELECTIONS = ("simple", "faithful")
 MAX_SAMPLES = 100_000_000
 MAX_STATES = 2_000
 MAX_CLUSTERS = 256
+MAX_BATCH = 2**20
 
 
 def check_count(name: str, value: Any, low: int, high: float = math.inf) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import sys
 
 from absl import logging
 
@@ -10,7 +11,6 @@ from lamfa_jax.teachers.outputs import ModelError
 
 SMALL_BATCH = 32
 LARGE_BATCH = 512
-MAX_BATCH = 2**20
 _BATCH_LOGITS = 2**24  # A batch holds at most this many logits...
 _BATCH_FLOPS = 2e10  # ...and about this much work, so that a time limit is noticed.
 # A CPU is fastest on a batch that stays in its cache, yet fills its matrix products.
@@ -31,7 +31,7 @@ class Batcher:
     logits_per_token: int
     batch_size: int | None = None
     reads_once: bool = False  # Of each row, only the end is new to the model.
-    _fits: int = MAX_BATCH
+    _fits: int = sys.maxsize  # Lowered when a batch runs out of memory.
 
     @property
     def unit(self) -> int:
