@@ -1,0 +1,143 @@
+"""Prints the tables of docs/acceptors.md: trains acceptors, and learns their automata by L*.
+
+    python -m experiments.acceptors
+    python -m experiments.acceptors --tables=email --checkpoint_dir=FOLDER
+
+Each fault is confirmed here a second time, on the Flax network, which L* never calls.
+"""
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+from absl import app, flags, logging
+
+from experiments.benchmarks.runs import print_heading, print_row
+from lamfa_jax.cli import lstar_report
+from lamfa_jax.data.labelled import LabelledConfig, make_labelled
+from lamfa_jax.extraction.lstar.api import extract_lstar
+from lamfa_jax.models.acceptor_api import Figures, fit_acceptor
+from lamfa_jax.models.acceptor_config import Shape
+from lamfa_jax.models.acceptor_network import BEGIN, AcceptorNetwork
+from lamfa_jax.models.config import ModelConfig, TrainConfig
+from lamfa_jax.results.result import Fault, LStarResult
+from lamfa_jax.results.summary import percent
+
+SMALL = (*(f"tomita{number}" for number in range(1, 8)), "a_star", "ab_plus", "first_equals_last")
+MODELS = ("lstm", "gru")
+TABLES = ("small", "email", "parentheses")
+_SHOWN = 6  # Faults of each kind.
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    figures: Figures
+    result: LStarResult
+    score: lstar_report.Score
+    faults: list[Fault]  # Those that the Flax network and the true rule bear out.
+
+
+def run(language: str, model: str, seed: int, time_limit: float, folder: str | None) -> Run:
+    """What `lamfa run --method=lstar` does."""
+    data, config = make_labelled(LabelledConfig(language, seed=seed)), ModelConfig(model)
+    assert data.rule is not None
+    acceptor = fit_acceptor(data, config, TrainConfig(seed=seed), folder)
+    result = extract_lstar(
+        acceptor,
+        examples=acceptor.examples,
+        intended=data.rule.intended,
+        time_limit=time_limit,
+        seed=seed,
+    )
+    faults = []
+    if result.faults:
+        words = [fault.word for fault in result.faults]
+        tokens = np.full((max(map(len, words)) + 1, len(words)), BEGIN)
+        for column, word in enumerate(words):
+            tokens[1 : len(word) + 1, column] = [data.symbols.index(x) + 1 for x in word]
+        network = AcceptorNetwork(Shape.of(config, data.symbols))
+        logits = np.asarray(network.apply(acceptor.params, tokens))
+        for fault, column in zip(result.faults, logits.T, strict=True):
+            if fault.accepted == (column[len(fault.word)] > 0) != data.rule.accepts(fault.word):
+                faults.append(fault)
+    score = lstar_report.score(result, acceptor, data, data.rule.exact)
+    return Run(acceptor.figures, result, score, faults)
+
+
+def small_languages(seeds: int, time_limit: float, folder: str | None) -> None:
+    columns = ["Language", "Exact", "Else a confirmed fault", "Neither", "Lowest test accuracy"]
+    print_heading(
+        f"Small languages: an LSTM and a GRU for each of {seeds} seeds",
+        [*columns, "Median training", "Median L*"],
+    )
+    faulty = []
+    for language in SMALL:
+        cases = [(language, model, seed) for model in MODELS for seed in range(seeds)]
+        runs = [run(*case, time_limit, folder) for case in cases]
+        exact = sum(bool(each.score.exact) for each in runs)
+        explained = sum(not each.score.exact and bool(each.faults) for each in runs)
+        accuracy = percent(min(each.score.network_accuracy or 0 for each in runs))
+        training = statistics.median(each.figures.seconds for each in runs)
+        learning = statistics.median(each.result.seconds for each in runs)
+        counts = [f"{exact} of {len(runs)}", explained, len(runs) - exact - explained]
+        print_row([f"`{language}`", *counts, accuracy, f"{training:.1f} s", f"{learning:.2f} s"])
+        faulty += [(case, each) for case, each in zip(cases, runs, strict=True) if each.faults]
+    if faulty:
+        print_heading(
+            "Their faults",
+            ["Language", "Model", "Seed", "Shortest fault", "The true language is", "States"],
+        )
+    for (language, model, seed), each in faulty:
+        fault, index = each.faults[0], each.score.exact_hypothesis
+        found = "the result" if each.score.exact else f"`hypotheses[{index}]`"
+        shortest = f"{_verb(fault)} a word of {len(fault.word)} symbols"
+        where = "no hypothesis" if index is None else found
+        print_row([f"`{language}`", model, seed, shortest, where, each.result.dfa.num_states])
+
+
+def wrong_strings(language: str, time_limit: float, folder: str | None) -> None:
+    each = run(language, "lstm", 0, time_limit, folder)
+    figures, result = each.figures, each.result
+    print_heading(f"`{language}`, an LSTM with seed 0", ["String", "The network", "Found after"])
+    for label in (True, False):
+        for fault in [fault for fault in each.faults if fault.accepted == label][:_SHOWN]:
+            word = "".join(fault.word)
+            print_row([f"`{word}`", f"wrongly {_verb(fault)}", f"{fault.seconds:.2f} s"])
+    print(
+        f"\nTrained in {figures.seconds:.0f} s, the network is right on "
+        f"{percent(each.score.network_accuracy or 0)} of {figures.test_size:,} test strings.\n"
+        f"L* ends by `{result.stop_reason}` after {result.seconds:.0f} s, with "
+        f"{result.dfa.num_states} states that are right on "
+        f"{percent(each.score.automaton_accuracy or 0)}.\n"
+        f"Of the {len(result.faults)} faults that it lists, {len(each.faults)} are confirmed."
+    )
+
+
+def _verb(fault: Fault) -> str:
+    return "accepts" if fault.accepted else "rejects"
+
+
+def main(argv: Sequence[str]) -> None:
+    given = flags.FLAGS
+    if len(argv) > 1:
+        raise app.UsageError(f"unexpected arguments: {' '.join(argv[1:])}")
+    if not given.tables or set(given.tables) - set(TABLES):
+        raise app.UsageError(f"--tables takes some of {', '.join(TABLES)}")
+    logging.set_verbosity(logging.WARNING)  # Orbax logs every save at length.
+    try:
+        for table in given.tables:
+            if table == "small":
+                small_languages(given.seeds, given.time_limit, given.checkpoint_dir)
+            else:
+                wrong_strings(table, given.time_limit, given.checkpoint_dir)
+    except (OSError, ValueError) as error:
+        raise SystemExit(f"error: {error}") from None
+
+
+if __name__ == "__main__":
+    flags.DEFINE_list("tables", list(TABLES), "Which tables to print.")
+    flags.DEFINE_integer("seeds", 3, "Networks of each kind for a small language.", lower_bound=1)
+    flags.DEFINE_float("time_limit", 50.0, "Seconds for each run of L*.")
+    flags.DEFINE_string("checkpoint_dir", None, "Keeps networks for the next run.")
+    app.run(main)
