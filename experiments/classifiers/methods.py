@@ -1,9 +1,10 @@
-"""Six ways from a network to an automaton, under one time limit and with one kind of outcome."""
+"""Ways from a network to an automaton, under one time limit and with one kind of outcome."""
 
 import dataclasses
 import functools
 import random
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ class Outcome:
     counterexamples: Sequence[Word]  # Number i refutes hypothesis i.
     queries: int
     finished: bool  # No limit ended the run.
+    checks: Sequence[str] = ()  # Which one found each counterexample.
     seconds: float = 0.0
     steps: int = 0  # Rows that the network's step function was given.
 
@@ -63,11 +65,12 @@ def _kmeans(task: Task) -> Outcome:
     return Outcome([found.dfa], [], found.queries, True)
 
 
-def _lstar(method: str, task: Task) -> Outcome:
-    options: dict[str, Any] = {"time_limit": task.time_limit, "seed": task.seed, "method": method}
+def _lstar(task: Task, **options: Any) -> Outcome:
+    options |= {"time_limit": task.time_limit, "seed": task.seed}
     result = extract_lstar(task.acceptor, examples=task.examples, **options)
     finished = result.stop_reason == "converged"
-    return Outcome(result.hypotheses, result.counterexamples, result.queries, finished)
+    checks = [refutation.found_by for refutation in result.refutations]
+    return Outcome(result.hypotheses, result.counterexamples, result.queries, finished, checks)
 
 
 def _aalpy(task: Task) -> Outcome:
@@ -106,7 +109,8 @@ def _aalpy(task: Task) -> Outcome:
     system, symbols = System(), list(acceptor.symbols)
     oracle = Oracle(symbols, system, walks_per_state=WALKS_PER_STATE, walk_len=WALK_LENGTH)
     try:
-        aalpy.run_KV(symbols, system, oracle, "dfa", print_level=0)
+        with warnings.catch_warnings(action="ignore"):  # Of hypotheses that are not minimal.
+            aalpy.run_KV(symbols, system, oracle, "dfa", print_level=0)
     except TimeoutError:
         return Outcome(hypotheses, counterexamples, queries, False)
     return Outcome(hypotheses, counterexamples, queries, True)
@@ -119,11 +123,21 @@ def _from_aalpy(automaton: Any, symbols: Sequence[str]) -> DFA:
     return DFA(tuple(symbols), np.array(delta), np.array([x.is_accepting for x in states]))
 
 
+LABELS = {
+    "quantization": "Quantization",
+    "kmeans": "k-means",
+    "random": "Random sampling",
+    "paper": "The paper's",
+    "auto": "**Default**",
+    "thorough": "Default, `effort=4`",
+    "aalpy": "AALpy KV",
+}
 METHODS: dict[str, Callable[[Task], Outcome]] = {
     "quantization": _quantization,
     "kmeans": _kmeans,
-    "random": functools.partial(_lstar, "random"),
-    "paper": functools.partial(_lstar, "paper"),
-    "auto": functools.partial(_lstar, "auto"),
+    "random": functools.partial(_lstar, method="random"),
+    "paper": functools.partial(_lstar, method="paper"),
+    "auto": functools.partial(_lstar, method="auto"),
+    "thorough": functools.partial(_lstar, effort=4),
     "aalpy": _aalpy,
 }

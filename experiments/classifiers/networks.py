@@ -45,7 +45,9 @@ def clean_zoo(folder: Path) -> Iterator[Network]:
     for row in rows:
         if float(row["acc_len1_14"]) == float(row["acc_len15_50"]) == 1:
             symbols = tuple(row["one_hot_order"].split(","))
-            acceptor = torch_acceptor(_weights(folder / "models" / row["file"]), row["cell"], symbols)
+            acceptor = torch_acceptor(
+                _weights(folder / "models" / row["file"]), row["cell"], symbols
+            )
             target = _target(folder / "target_dfas" / row["target_dfa"], symbols)
             yield Network(row["file"].removesuffix(".npz"), acceptor, target)
 
@@ -113,7 +115,9 @@ def _dynet_acceptor(weights: Weights, symbols: tuple[str, ...]) -> Acceptor:
 
     def step(states: np.ndarray, indices: np.ndarray) -> np.ndarray:
         new = [weights["embed"][indices]]
-        for state, (w_in, w_own, b) in zip((states[:, :half], states[:, half:]), layers, strict=True):
+        for state, (w_in, w_own, b) in zip(
+            (states[:, :half], states[:, half:]), layers, strict=True
+        ):
             h = state[:, -size:]
             sums = new[-1] @ w_in + h @ w_own + b
             if is_lstm:

@@ -52,7 +52,7 @@ def _faults(result: LStarResult) -> str:
             )
             for index, fault in enumerate(result.faults)
         ]
-        content += frame.table(("String", "The network wrongly", "Found after, s"), rows)
+        content += frame.table(("String", "Network", "Found after, s"), rows)
         content += frame.hint("Each was checked on the network. Choose one to trace it.")
     return frame.section("faults", "Faults", content)
 

@@ -82,9 +82,12 @@ class StateGraph(Membership):
             found, lengths = self._trace(rows), np.count_nonzero(rows, axis=1)
             labels[part] = found[np.arange(len(rows)), lengths]
             differs = found != dfa.accepting[codes.paths(dfa, rows)]
-            first = differs.argmax(axis=1)
-            for index in np.flatnonzero(differs.any(axis=1) & (first <= lengths)).tolist():
-                wrong.append(words[part.start + index][: first[index]])
+            differs &= np.arange(differs.shape[1]) <= lengths[:, None]
+            # The last too, or one very short fault would hide all those that follow it.
+            first, last = differs.argmax(axis=1), rows.shape[1] - differs[:, ::-1].argmax(axis=1)
+            for index in np.flatnonzero(differs.any(axis=1)).tolist():
+                word = words[part.start + index]
+                wrong += [word[: first[index]], word[: last[index]]]
         return labels, wrong
 
     def sweep(self, dfa: DFA, budget: int) -> Sweep:

@@ -11,7 +11,7 @@ from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.table import Word
-from lamfa_jax.extraction.lstar import arguments, simplest
+from lamfa_jax.extraction.lstar import arguments
 from lamfa_jax.extraction.lstar.abstraction import NoSplitError
 from lamfa_jax.extraction.lstar.equivalence import (
     DefaultOracle,
@@ -20,10 +20,10 @@ from lamfa_jax.extraction.lstar.equivalence import (
     SamplingOracle,
 )
 from lamfa_jax.extraction.lstar.faults import FaultSearch, Language
-from lamfa_jax.extraction.lstar.learning import History, learn
-from lamfa_jax.extraction.lstar.table import Table
+from lamfa_jax.extraction.lstar.learning import Learner
+from lamfa_jax.extraction.lstar.simplest import Sample
 from lamfa_jax.models.acceptor import Acceptor, Classifier
-from lamfa_jax.progress import Progress, silent
+from lamfa_jax.progress import Progress
 from lamfa_jax.results.result import Fault, LStarResult, LStarSettings, StopReason
 from lamfa_jax.teachers.calls import Clock, OutOfTimeError
 from lamfa_jax.teachers.membership import CACHE_BYTES, Membership, WholeWords
@@ -31,8 +31,9 @@ from lamfa_jax.teachers.state_graph import StateGraph
 
 _FIRST_SEARCH = 0.3  # The share of the time limit that faults may take before learning starts.
 _GRACE = 0.3  # Seconds past the limit in which faults are still confirmed.
-_NOTABLE_GROWTH = 1.25
-_EXAMPLES_TO_FIT = 1_000
+_NOTABLE_GROWTH = 1.25  # A hypothesis that has grown this much is worth tests of its own.
+_SAMPLED_AT_ONCE = 4
+_TABLE_WORDS = 2_000
 
 
 def extract_lstar(
@@ -73,10 +74,12 @@ def extract_lstar(
     language = arguments.language(intended, acceptor.symbols)
     # Warnings of overflow would bury the error about NaN, and a saturated gate is harmless.
     with np.errstate(over="ignore", invalid="ignore"):
-        return _Run(acceptor, words, language, settings, clock, progress or silent).result()
+        return _Run(acceptor, words, language, settings, clock, progress).result()
 
 
 class _Run:
+    """Learning, with the search for faults before, beside and after it."""
+
     def __init__(
         self,
         network: Acceptor | Classifier,
@@ -84,43 +87,43 @@ class _Run:
         language: Language | None,
         settings: LStarSettings,
         clock: Clock,
-        progress: Progress,
+        progress: Progress | None,
     ) -> None:
         self._examples, self._settings = examples, settings
         self._clock, self._progress = clock, progress
-        self._history = History()
-        self._teacher = _teacher(network, clock, CACHE_BYTES)
+        self._teacher = self._witness = _teacher(network, clock, CACHE_BYTES)
         self._accepts_empty = bool(self._teacher.labels([""])[0])
-        # Faults are sought with another cache, so that not even rounding reaches the learner.
-        self._witness = self._teacher
+        as_in_paper = settings.method != "auto"
+        self._learner = Learner(self._teacher, settings.max_states, as_in_paper=as_in_paper)
         self._search = None
         if language is not None:
+            # With another cache, so that not even rounding passes from there to the learner.
             self._witness = _teacher(network, clock, CACHE_BYTES // 4)
             self._search = FaultSearch(self._witness, language, settings.seed, settings.effort)
-        self._oracle: Oracle | None = None
-        self._studied = 0  # The size of the last hypothesis that was searched for faults.
+        self._sample = Sample(self._teacher, examples, settings.seed)
+        self._notable: list[DFA] = []
 
     def result(self) -> LStarResult:
-        history, symbols = self._history, self._teacher.symbols
+        learner, symbols = self._learner, self._teacher.symbols
         if self._search:
             with self._until(self._clock.deadline * _FIRST_SEARCH):
                 self._search.try_short_words()
                 self._search.try_words(self._examples)
                 self._search.try_the_language()
         stop_reason, reason = self._learn()
-        if not history.hypotheses:  # Not even the first table was filled.
+        if not learner.hypotheses:  # Not even the first table was filled.
             delta = np.zeros((1, len(symbols)), int)
-            history.hypotheses.append(DFA(symbols, delta, np.array([self._accepts_empty])))
+            learner.hypotheses.append(DFA(symbols, delta, np.array([self._accepts_empty])))
         index, fit, faults = self._faults()
         teachers = {self._teacher, self._witness}
         return LStarResult(
-            dfa=history.hypotheses[-1],
+            dfa=learner.hypotheses[-1],
             verdict="regular" if stop_reason == "converged" else "approximate",
             verdict_reason=reason,
             stop_reason=stop_reason,
-            hypotheses=tuple(history.hypotheses),
-            counterexamples=tuple(codes.decode(x, symbols) for x in history.counterexamples),
-            refutations=tuple(history.refutations),
+            hypotheses=tuple(learner.hypotheses),
+            counterexamples=tuple(codes.decode(x, symbols) for x in learner.counterexamples),
+            refutations=tuple(learner.refutations),
             faults=faults,
             has_intended=self._search is not None,
             simplest=index,
@@ -132,17 +135,12 @@ class _Run:
         )
 
     def _learn(self) -> tuple[StopReason, str]:
-        settings, history = self._settings, self._history
+        learner = self._learner
         try:
-            oracle = self._oracle = self._new_oracle()
-            table = Table(self._teacher, settings.max_states)
-            all_prefixes = settings.method != "auto"
-            learn(
-                self._teacher, oracle, table, history,
-                all_prefixes=all_prefixes, after_round=self._after_round,
-            )  # fmt: skip
+            oracle = self._oracle()
+            learner.learn(oracle, self._on_refuted)
         except OutOfTimeError:
-            refuted = history.hypotheses and len(history.counterexamples) == len(history.hypotheses)
+            refuted = len(learner.counterexamples) == len(learner.hypotheses) > 0
             state = "has a counterexample" if refuted else "is not fully tested"
             return "time_limit", f"time ran out, and the last hypothesis {state}"
         except StateLimitError as error:
@@ -150,62 +148,63 @@ class _Run:
         except NoSplitError:
             return "state_limit", "the abstraction cannot split two states that differ by rounding"
         finally:
-            with contextlib.suppress(OutOfTimeError):
+            with self._until(self._clock.deadline + _GRACE / 3):
                 self._teacher.audit()
-        dfa = history.hypotheses[-1]
+        dfa = learner.hypotheses[-1]
         if len(dfa.delta) > 1:
             return "converged", oracle.evidence()
         verb, other = ("accepts", "rejects") if dfa.accepting[0] else ("rejects", "accepts")
         advice = f"if it {other} some word, give that as an example"
         return "converged", f"the network {verb} every word that was tried; {advice}"
 
-    def _new_oracle(self) -> Oracle:
+    def _oracle(self) -> Oracle:
         rest = self._examples, self._settings.seed, self._settings.effort
         if self._settings.method == "paper" and isinstance(self._teacher, StateGraph):
             return PaperOracle(self._teacher, *rest)
         kind = SamplingOracle if self._settings.method == "random" else DefaultOracle
         return kind(self._teacher, *rest)
 
-    def _after_round(self) -> None:
-        """Hears of each hypothesis that has been refuted."""
-        dfa = self._history.hypotheses[-1]
-        if self._progress is not silent:
+    def _on_refuted(self) -> None:
+        dfa = self._learner.hypotheses[-1]
+        if self._progress:
             self._progress("learning", dfa.num_states, self._settings.max_states)
         if self._search:
-            self._search.try_words(self._history.counterexamples[-1:])
-            if len(dfa.delta) >= _NOTABLE_GROWTH * self._studied:
-                self._studied = len(dfa.delta)
-                self._search.try_hypothesis(dfa)
+            self._search.try_words(self._learner.counterexamples[-1:])
+        if self._notable and len(dfa.delta) < _NOTABLE_GROWTH * len(self._notable[-1].delta):
+            return
+        self._notable.append(dfa)
+        if self._search:
+            self._seek_faults(self._search)
+        elif len(self._notable) % _SAMPLED_AT_ONCE == 0:
+            self._sample.add_tests(self._notable[-_SAMPLED_AT_ONCE:])
+
+    def _seek_faults(self, search: FaultSearch) -> None:
+        """A table with more states than the language must hold a fault."""
+        search.try_words(self._learner.table.some_words(_TABLE_WORDS))
+        search.try_hypothesis(self._learner.hypotheses[-1])
 
     def _faults(self) -> tuple[int | None, float | None, tuple[Fault, ...]]:
         """The simplest hypothesis and its fit, unless a language is intended, and the faults."""
-        history, end = self._history, self._clock.deadline + _GRACE
+        learner, end = self._learner, self._clock.deadline + _GRACE
         if self._search:
             with self._until(end):
-                self._search.try_hypothesis(history.hypotheses[-1])
+                self._search.try_words(learner.counterexamples)
+                self._seek_faults(self._search)
             return None, None, self._search.faults()
-        if (chosen := simplest.choose(history.hypotheses, self._sample())) is None:
+        with self._until(end - _GRACE / 3):
+            sampled = len(self._notable) - len(self._notable) % _SAMPLED_AT_ONCE
+            self._sample.add_tests([*self._notable[sampled:], learner.hypotheses[-1]])
+        if (chosen := self._sample.choose(learner.hypotheses)) is None:
             return None, None, ()
         index, fit = chosen
-        if not (later := history.counterexamples[index:]):
+        if not (later := learner.counterexamples[index:]):
             return index, fit, ()
-        search = FaultSearch(self._teacher, history.hypotheses[index], self._settings.seed, 1)
+        search = FaultSearch(self._teacher, learner.hypotheses[index], self._settings.seed, 1)
         with self._until(end):
-            times = [refutation.seconds for refutation in history.refutations[index:]]
+            times = [refutation.seconds for refutation in learner.refutations[index:]]
             search.try_words(later[::-1], shorten=False, seconds=times[::-1])
-            search.try_hypothesis(history.hypotheses[-1])
+            self._seek_faults(search)
         return index, fit, search.faults()
-
-    def _sample(self) -> dict[Code, bool]:
-        """Words that the network has labelled, to measure the hypotheses on."""
-        if self._oracle is None:
-            return {}
-        sample = dict(self._oracle.sample)
-        if not sample:
-            with self._until(self._clock.deadline + _GRACE / 2):
-                words = simplest.sample_words(self._history.hypotheses, self._settings.seed)
-                sample = dict(zip(words, self._teacher.labels(words).tolist(), strict=True))
-        return sample and sample | self._oracle.some_examples(_EXAMPLES_TO_FIT)
 
     @contextlib.contextmanager
     def _until(self, deadline: float) -> Iterator[None]:

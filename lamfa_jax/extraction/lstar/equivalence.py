@@ -21,7 +21,6 @@ WALK_VISITS_A_STATE, STATES_A_SPLIT = 8, 16
 WHOLE_WORD_EFFORT = 4  # A Classifier's tests show less, so it gets this many times as much.
 # The same for random sampling.
 SAMPLES_A_LENGTH, LONGEST_SAMPLE = 200, 30
-_JURY_WORDS, _JURY_GROWTH = 128, 1.25
 _CONFIRMED, _LOOK_AHEAD = 4, 400
 
 Check = Callable[[DFA], Code | None]
@@ -37,13 +36,7 @@ class Oracle(abc.ABC):
         self._rng = np.random.default_rng(seed)
         self._examples = codes.shortest_first(examples)
         self._labels = teacher.labels(self._examples)
-        self.sample: dict[Code, bool] = {}  # Some of the random tests, with their labels.
         self.doubtful: set[Code] = set()  # Words whose label turned out to hang on rounding.
-
-    def some_examples(self, count: int) -> dict[Code, bool]:
-        """Up to `count` of them, of all lengths, with their labels."""
-        stride = len(self._examples) // count + 1
-        return dict(zip(self._examples[::stride], self._labels[::stride].tolist(), strict=True))
 
     def counterexample(self, dfa: DFA) -> tuple[Code, str] | None:
         """The word, and the name of the check that found it."""
@@ -120,7 +113,7 @@ class DefaultOracle(Oracle):
             teacher.look_ahead(_LOOK_AHEAD)
         else:
             self._effort *= WHOLE_WORD_EFFORT
-        self._length = self._tested = self._longest = self._sampled_size = 0
+        self._length = self._tested = self._longest = 0
         self._complete = False
         self._earlier: list[Code] = []
         self._earlier_labels: list[bool] = []
@@ -168,19 +161,16 @@ class DefaultOracle(Oracle):
 
     def _random_tests(self, dfa: DFA) -> Code | None:
         count = max(TESTS_A_STATE * len(dfa.delta), FEWEST_TESTS) * self._effort
-        word = self._run(dfa, self._tests.random(count), sampled=True)
+        word = self._run(dfa, self._tests.random(count))
         return word and shrink(
             word, lambda words: self._confirmed(dfa, self._teacher.test(dfa, words)[1])
         )
 
-    def _run(self, dfa: DFA, batches: Iterable[list[Code]], sampled: bool = False) -> Code | None:
+    def _run(self, dfa: DFA, batches: Iterable[list[Code]]) -> Code | None:
         for words in batches:
-            labels, wrong = self._teacher.test(dfa, words)
+            wrong = self._teacher.test(dfa, words)[1]
             self._tested += len(words)
             self._longest = max(self._longest, *map(len, words))
-            if sampled and len(dfa.delta) > _JURY_GROWTH * self._sampled_size:
-                self._sampled_size = len(dfa.delta)
-                self.sample.update(zip(words[:_JURY_WORDS], labels.tolist(), strict=False))
             if confirmed := self._confirmed(dfa, wrong):
                 return confirmed[0]
         return None

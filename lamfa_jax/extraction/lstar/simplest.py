@@ -1,7 +1,8 @@
 """Picks the small hypothesis that fits nearly everything, when no language is intended."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -9,36 +10,54 @@ from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.extraction.lstar.conformance import Tests
-from lamfa_jax.extraction.lstar.equivalence import LONGEST_MIDDLE
+from lamfa_jax.teachers.membership import Membership
 
 MIN_FIT = 0.9
 PRICE_OF_DOUBLING = 0.02  # The fit that twice the states must gain.
-_TESTS_A_HYPOTHESIS, _TESTED_HYPOTHESES = 64, 5
-_MOST_CANDIDATES = 60
+_TESTS_A_HYPOTHESIS, _LONGEST_MIDDLE, _MOST_EXAMPLES = 96, 10, 1_000
+_MOST_CANDIDATES, _FEWEST_ACCEPTED, _ENOUGH_EXAMPLES = 60, 3, 100
 
 
-def sample_words(hypotheses: Sequence[DFA], seed: int) -> list[Code]:
-    """Random tests of a few hypotheses, for a run that made none of its own.
+class Sample:
+    """Words to measure hypotheses on: the examples, and random tests of some hypotheses.
 
     Uniform random words would not do, since a sparse language fits them by rejecting all.
+    Long tests and those of a large hypothesis dwell on the network's faults, so they weigh
+    less. A hundred examples or more weigh as much as all the tests.
     """
-    rng = np.random.default_rng([seed, 2])
-    chosen = np.unique(np.geomspace(1, len(hypotheses), _TESTED_HYPOTHESES).round().astype(int))
-    tests = (Tests(hypotheses[number - 1], rng, LONGEST_MIDDLE) for number in chosen)
-    return [word for each in tests for word in each.sample(_TESTS_A_HYPOTHESIS)]
 
+    def __init__(self, teacher: Membership, examples: Sequence[Code], seed: int) -> None:
+        self._teacher = teacher
+        self._rng = np.random.default_rng([seed, 2])
+        self._words = list(examples[:: len(examples) // _MOST_EXAMPLES + 1])
+        self._num_examples = len(self._words)
+        self._weights: list[float] = []  # Of the tests.
+        self._labels: list[bool] = []
 
-def choose(hypotheses: Sequence[DFA], sample: Mapping[Code, bool]) -> tuple[int, float] | None:
-    """A hypothesis and its fit: the mean of its accuracy on accepted and on rejected words."""
-    if not sample:
-        return None
-    rows, labels = codes.to_rows(list(sample)), np.array(list(sample.values()), bool)
-    sides = [side for side in (labels, ~labels) if side.any()]
-    scored = []
-    for index in sorted({*range(len(hypotheses))[:_MOST_CANDIDATES], len(hypotheses) - 1}):
-        right = codes.accepted(hypotheses[index], rows) == labels
-        fit = sum(int(right[side].sum()) / int(side.sum()) for side in sides) / len(sides)
-        price = PRICE_OF_DOUBLING * math.log2(len(hypotheses[index].delta))
-        scored.append((fit - price, index, fit))
-    _, index, fit = max(scored)
-    return (index, fit) if fit >= MIN_FIT else None
+    def add_tests(self, hypotheses: Sequence[DFA]) -> None:
+        for dfa in hypotheses:
+            self._teacher.clock.check()
+            words = Tests(dfa, self._rng, _LONGEST_MIDDLE).sample(_TESTS_A_HYPOTHESIS)
+            self._words += words
+            self._weights += [1 / (len(dfa.delta) * (len(word) + 1)) for word in words]
+        new = self._words[len(self._labels) :]
+        self._labels += self._teacher.test(hypotheses[-1], new)[0].tolist()
+
+    def choose(self, hypotheses: Sequence[DFA]) -> tuple[int, float] | None:
+        """A hypothesis and its fit: the mean of its accuracy on accepted and on rejected words."""
+        if not (count := len(self._labels)):
+            return None
+        rows, labels = codes.to_rows(self._words[:count]), np.array(self._labels)
+        each = sum(self._weights) / max(self._num_examples, _ENOUGH_EXAMPLES)
+        weights = np.array(([each] * self._num_examples + self._weights)[:count])
+        weights /= np.bincount(labels, weights)[labels.astype(int)]
+        scored, last = [], len(hypotheses) - 1
+        for index in {*range(min(last, _MOST_CANDIDATES)), last}:
+            accepted = codes.accepted(hypotheses[index], rows)
+            # A few words, each drawn many times, can pass for half of the sample.
+            if index == last or len(set(compress(self._words, accepted))) >= _FEWEST_ACCEPTED:
+                fit = 1 - float(weights[accepted != labels].sum() / weights.sum())
+                price = PRICE_OF_DOUBLING * math.log2(len(hypotheses[index].delta))
+                scored.append((fit - price, index, fit))
+        _, index, fit = max(scored)
+        return (index, fit) if fit >= MIN_FIT else None

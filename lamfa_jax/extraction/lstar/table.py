@@ -49,6 +49,11 @@ class Table:
         """The distinct rows behind the last hypothesis."""
         return len(self._access)
 
+    def some_words(self, count: int) -> list[Code]:
+        """Up to `count` words of the table, from the rows that were added last."""
+        prefixes = list(self._rows)[-max(count // len(self._suffixes), 1) :]
+        return [prefix + suffix for prefix in prefixes for suffix in self._suffixes][:count]
+
     def add_prefixes(self, counterexample: Code) -> None:
         """Angluin's way with a counterexample, and the paper's."""
         ends = range(len(counterexample) + 1)

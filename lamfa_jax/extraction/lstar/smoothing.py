@@ -1,0 +1,49 @@
+"""The rule behind a hypothesis that has already taken in some of the network's faults.
+
+A fault in a short word enters the table before the rule is whole, and then no table ever
+gives the rule. Such a fault makes a state that is almost another one, so those are merged.
+"""
+
+import itertools
+
+import numpy as np
+
+from lamfa_jax.automata import codes
+from lamfa_jax.automata.codes import Code
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.explore import access_words
+from lamfa_jax.teachers.membership import Membership
+
+MAX_STATES = 40
+_SUFFIXES = 64
+_NEAR = 0.15  # Differing labels, as a share of the rarer label.
+_MOST_WRONG = 0.03
+
+
+def smoothed(dfa: DFA, teacher: Membership) -> tuple[DFA, Code] | None:
+    """A smaller automaton that fits almost as well, and a word that refutes it."""
+    size = len(dfa.delta)
+    suffixes = list(itertools.chain(*codes.by_length(len(dfa.symbols), _SUFFIXES)))
+    if not 1 < size <= MAX_STATES or len(suffixes) * _NEAR < 2:
+        return None
+    found = access_words(dfa.delta)
+    access = [codes.encode(found[state]) for state in range(size)]
+    labels = teacher.table(access, suffixes)
+    first, second = labels[:, None], labels[None]
+    rarer = np.minimum((first | second).sum(axis=2), (~first | ~second).sum(axis=2))
+    near = (first != second).sum(axis=2) < _NEAR * rarer
+    # Many edges lead to a state of the rule, and few to that of a fault.
+    ranked = np.argsort(-np.bincount(dfa.delta.ravel(), minlength=size), kind="stable").tolist()
+    into: dict[int, int] = {}
+    for state in ranked:
+        into[state] = next((kept for kept in into.values() if near[state, kept]), state)
+    if len(set(into.values())) == size:
+        return None
+    merged = np.array([into[state] for state in range(size)])
+    smaller = DFA(dfa.symbols, dfa.delta[merged], dfa.accepting[merged]).minimize()
+    words = [prefix + suffix for prefix in access for suffix in suffixes]
+    differs = codes.accepted(smaller, codes.to_rows(words)) != labels.ravel()
+    wrong = codes.shortest_first(words[index] for index in np.flatnonzero(differs))
+    if not wrong or differs.mean() > _MOST_WRONG:
+        return None
+    return smaller, next((word for word in wrong if word), "")  # The empty word says the least.
