@@ -143,13 +143,14 @@ def _by_majority(
         if label is not None
     }
     labels = {word: margin > 0 for word, margin in margins.items() if margin}
+    warnings = []
+    if torn := [word for word in margins if counts[word, True] and counts[word, False]]:
+        warnings.append(
+            f"sequences with both labels: {len(torn):,}, such as {list(torn[0])!r:.60}; "
+            "each takes the commoner one, and a tie is left out"
+        )
     for label, title in ((True, "accepted"), (False, "rejected")):
         if label not in labels.values():
-            raise ValueError(f"{source} has no {title} sequence, and an acceptor needs both kinds")
-    torn = [word for word in margins if counts[word, True] and counts[word, False]]
-    if not torn:
-        return labels, ()
-    return labels, (
-        f"sequences with both labels: {len(torn):,}, such as {list(torn[0])!r:.60}; "
-        "each takes the commoner one, and a tie is left out",
-    )
+            cause = f"{source} has no {title} sequence, and an acceptor needs both kinds"
+            raise ValueError("; ".join([cause, *warnings]))
+    return labels, tuple(warnings)
