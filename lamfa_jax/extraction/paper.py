@@ -1,5 +1,7 @@
 """The paper's loop: choose k, merge by cosine similarity, sharpen, and determinize."""
 
+import array
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -11,6 +13,7 @@ import numpy as np
 
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.nfa import NFA
+from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.extraction import starts
 from lamfa_jax.extraction.answer import STATE_PRICE, Answer
 from lamfa_jax.extraction.candidates import Candidates
@@ -24,6 +27,7 @@ from lamfa_jax.extraction.study import Study
 IsValid = Callable[[Any], bool]
 
 _VALID_RATE_SAMPLES = 10_000
+_FURTHER, _LONGEST_SAMPLE = 8, 1_024  # How far past max_len, and at most, those samples may run.
 _FIT_NODES = 8_000
 
 
@@ -49,26 +53,53 @@ def extract_paper(
         price = STATE_PRICE if study.options.select == "simple" else 0
         return -divergence(clusters) - price * len(clusters)
 
-    chosen, best = first, merit(first)
     rules: list[Rule] = []
-    for clusters in _merges(study, first):
-        if (value := merit(clusters)) >= best:  # Ties go to fewer clusters.
-            chosen, best = clusters, value
+
+    def determinized(clusters: Clusters) -> Clusters:
         with contextlib.suppress(StateLimitError):
             rules.append(_determinize(study, clusters, options))
-    try:
-        rule = _determinize(study, chosen, options)
-    except StateLimitError:
-        study.limits.reached("state_limit")
-        rule = _determinize(study, chosen, dataclasses.replace(options, edge_threshold=1 - 1e-9))
+        return clusters
+
+    rule = _harden(study, _best(map(determinized, _merges(study, first)), merit), options)
     candidates = Candidates(study)
     frontier = []
     for other in (rule, *rules):
         candidates.add(other)
         table = objective.fit(other.delta)
         frontier.append((table.kl, make_pdfa(study, other, table.totals)))
-    pdfa = make_pdfa(study, rule, soft_counts(study.sample.tree, rule.delta))
-    return Answer(pdfa, frontier, candidates)
+    return Answer(_with_probabilities(study, rule), frontier, candidates)
+
+
+def clusters_by_valid_rate(
+    study: Study, options: PaperOptions, is_valid: IsValid
+) -> tuple[Clusters, Clusters]:
+    """The clusters that `extract_paper` starts from, and those that it keeps."""
+    accuracy = _ValidRate(study, options, is_valid, None)
+    first = _choose_k(study, options, accuracy)
+    return first, _best(_merges(study, first), accuracy)
+
+
+def automaton_of(study: Study, clusters: Clusters, options: PaperOptions) -> PDFA:
+    """What `extract_paper` returns if it keeps these clusters."""
+    return _with_probabilities(study, _harden(study, clusters, options))
+
+
+def _best(merges: Iterator[Clusters], merit: Callable[[Clusters], float]) -> Clusters:
+    """Ties go to fewer clusters."""
+    return max(merges, key=lambda clusters: (merit(clusters), -len(clusters)))
+
+
+def _harden(study: Study, clusters: Clusters, options: PaperOptions) -> Rule:
+    """The subset automaton or, if that is too large, the likeliest edges alone."""
+    try:
+        return _determinize(study, clusters, options)
+    except StateLimitError:
+        study.limits.reached("state_limit")
+        return _determinize(study, clusters, dataclasses.replace(options, edge_threshold=1 - 1e-9))
+
+
+def _with_probabilities(study: Study, rule: Rule) -> PDFA:
+    return make_pdfa(study, rule, soft_counts(study.sample.tree, rule.delta))
 
 
 def _merges(study: Study, clusters: Clusters) -> Iterator[Clusters]:
@@ -110,26 +141,41 @@ class _ValidRate:
         self._max_len = study.teacher.max_len if length is None else length
         self._rates = weakref.WeakKeyDictionary[Clusters, float]()
         self._verdicts: dict[bytes, bool] = {}
+        self._symbols = study.teacher.vocabulary.symbols
+        self._as_text = all(len(symbol) == 1 for symbol in self._symbols)
 
     def __call__(self, clusters: Clusters) -> float:
         if clusters not in self._rates:
-            # Every automaton gets the same random numbers, which steadies their comparison.
-            rng = np.random.default_rng(self._study.options.seed)
-            words, stopped = clusters.sample(rng, self._options, _VALID_RATE_SAMPLES, self._max_len)
+            words, stopped = self._sample(clusters, self._max_len)
+            # Cutting the long strings short would favour an automaton that stops early.
+            longer = min(_FURTHER * self._max_len, _LONGEST_SAMPLE)
+            if 0.5 < stopped.mean() < 1 and longer > self._max_len:
+                words, stopped = self._sample(clusters, longer)
             filled = words[:, 0] >= 0 if self._max_len else np.zeros(len(words), bool)
             finished = words[filled & (stopped | self._study.teacher.endless)]
-            passed = sum(self._passes(word) for word in finished)
+            passed = sum(n for key, n in _distinct(finished).items() if self._passes(key))
             self._rates[clusters] = 100 * passed / max(int(filled.sum()), 1)
         return self._rates[clusters]
 
-    def _passes(self, padded: np.ndarray) -> bool:
-        key = padded.tobytes().rstrip(b"\xff")
+    def _sample(self, clusters: Clusters, max_len: int) -> tuple[np.ndarray, np.ndarray]:
+        # Every automaton gets the same random numbers, which steadies their comparison.
+        rng = np.random.default_rng(self._study.options.seed)
+        return clusters.sample(rng, self._options, _VALID_RATE_SAMPLES, max_len)
+
+    def _passes(self, key: bytes) -> bool:
         if key not in self._verdicts:
-            symbols = self._study.teacher.vocabulary.symbols
-            word = tuple(symbols[index] for index in padded.tolist() if index >= 0)
-            as_text = all(len(symbol) == 1 for symbol in symbols)
-            self._verdicts[key] = bool(self._is_valid("".join(word) if as_text else word))
+            codes = array.array("H", key + bytes(len(key) % 2))
+            word = tuple([self._symbols[code - 1] for code in codes])
+            self._verdicts[key] = bool(self._is_valid("".join(word) if self._as_text else word))
         return self._verdicts[key]
+
+
+def _distinct(words: np.ndarray) -> collections.Counter[bytes]:
+    """Counts the rows of `words`, each as its indices plus one, without the trailing zero bytes."""
+    if not words.size:
+        return collections.Counter()
+    codes = np.ascontiguousarray(words + 1, np.uint16)
+    return collections.Counter(codes.view(f"S{2 * codes.shape[1]}").ravel().tolist())
 
 
 def _determinize(study: Study, clusters: Clusters, options: PaperOptions) -> Rule:
