@@ -5,11 +5,13 @@ usage() {
   cat <<'END'
 Sets up .venv beside this script when needed, then runs lamfa-jax.
 
-  ./run_all.sh                  the main job, with its defaults
-  ./run_all.sh FLAGS...         the main job, as in --dataset=div3 --model=lstm; --help lists them
+  ./run_all.sh                  the paper's grid: 5 languages by 3 models, with tables and figures
+  ./run_all.sh grid FLAGS...    a part of it, or more, as in --seeds=0,1,2; grid --help lists them
+  ./run_all.sh FLAGS...         one model, as in --dataset=div3 --model=lstm; --help lists them
   ./run_all.sh test [ARGS...]   the tests; ARGS go to pytest
   ./run_all.sh install          set up only
 
+With a flag that only the grid has, the word grid may be left out.
 PYTHON=/path/to/python picks the interpreter of a new .venv.
 END
 }
@@ -69,8 +71,16 @@ install() {
   rm "$unfinished"
 }
 
+is_for_grid() {
+  local only='^--?(languages|models|seeds|sgd|ablations|shard|tables_only|page)(=|$)'
+  for argument; do
+    [[ $argument =~ $only ]] && return
+  done
+  (($# == 0))
+}
+
 case ${1:-} in
-  '' | -* | test | install) ;;
+  '' | -* | grid | test | install) ;;
   help) usage && exit ;;
   *) usage >&2 && fail "unknown command '$1'" ;;
 esac
@@ -88,8 +98,15 @@ case ${1:-} in
     exec "$python" -m pytest "${@:2}"
     ;;
   *)
+    program=experiments.main
+    if [[ ${1:-} == grid ]]; then
+      program=experiments.paper
+      shift
+    elif is_for_grid "$@"; then
+      program=experiments.paper
+    fi
     # Paths in flags stay relative to the caller's folder, and -P keeps that folder's own
     # `experiments` from hiding ours.
-    PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} exec "$python" -P -m experiments.main "$@"
+    PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} exec "$python" -P -m "$program" "$@"
     ;;
 esac

@@ -1,0 +1,66 @@
+"""The grid's program: run what is missing, then write the tables and figures."""
+
+import os
+import pathlib
+import sys
+import traceback
+from collections.abc import Sequence
+
+from experiments.paper import records, report, runner
+from experiments.paper.plan import FLAGS, Flags, make_tasks
+from experiments.paper.results import Results
+from lamfa_jax.cli import flag_groups, runtime
+from lamfa_jax.cli.arguments import HELP_FLAGS
+from lamfa_jax.cli.main import EXIT_ERROR, EXIT_INTERRUPTED
+
+EXIT_FAILED_CELL = 1
+_CHOOSING = ("languages", "models", "seeds", "sgd", "ablations", "steps", "shard")
+_USAGE = """Runs the grid of the LaMFA paper, and writes our tables beside the published ones.
+
+usage: ./run_all.sh [grid] [FLAGS]
+       python -m experiments.paper [FLAGS]
+
+example: ./run_all.sh --languages=end0,div3 --models=lstm --seeds=0,1,2"""
+
+
+def main(args: Sequence[str]) -> int:
+    """Returns 0, or 1 if a cell failed, or 2 for bad input. A missed target is only reported."""
+    if HELP_FLAGS.intersection(args):
+        print(_USAGE, flag_groups.describe([FLAGS]), sep="\n")
+        return 0
+    try:
+        return _run(FLAGS.build(flag_groups.parse([FLAGS], args)))
+    except KeyboardInterrupt:
+        print("grid: interrupted. The same command resumes.", file=sys.stderr)
+        return EXIT_INTERRUPTED
+    except (ValueError, OSError) as error:
+        if os.environ.get("LAMFA_DEBUG"):
+            traceback.print_exc()
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}"
+        print(f"grid: error: {cause}", file=sys.stderr)
+        return EXIT_ERROR
+
+
+def _run(flags: Flags) -> int:
+    out_dir = pathlib.Path(flags.out_dir).expanduser()
+    page = None if flags.page is None else pathlib.Path(flags.page).expanduser()
+    if page:
+        report.check_page(page)
+    if flags.tables_only:
+        for name in _CHOOSING:
+            if getattr(flags, name) != getattr(Flags, name):
+                raise ValueError(f"--tables_only takes every record in --out_dir, so not --{name}")
+        found = records.load_all(out_dir)
+    else:
+        found = runner.run(make_tasks(flags), out_dir, _checkpoint_dir(flags))
+    results = Results(found)
+    print(report.write(results, out_dir, page))
+    return EXIT_FAILED_CELL if results.failures else 0
+
+
+def _checkpoint_dir(flags: Flags) -> str | None:
+    if flags.checkpoint_dir is None:
+        return str(runtime.cache_folder() / "checkpoints")
+    return flags.checkpoint_dir or None

@@ -1,0 +1,123 @@
+"""Works through the tasks that have no record yet, and says how long that will take."""
+
+import collections
+import contextlib
+import itertools
+import pathlib
+import statistics
+import sys
+import time
+from collections.abc import Hashable, Sequence
+
+from experiments.paper import records
+from experiments.paper.plan import NETWORK, Task
+from experiments.paper.records import Record
+from experiments.paper.worker import Worker
+from lamfa_jax.cli.bars import progress_bars
+from lamfa_jax.results import atomic
+
+_PROBE_BYTES = 2**16
+
+
+class Estimate:
+    """A task is taken to last as long as the most similar ones that are done."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Hashable, list[float]] = collections.defaultdict(list)
+
+    def add(self, task: Task, seconds: float) -> None:
+        for kind in self._kinds(task):
+            self._seen[kind].append(seconds)
+
+    def left(self, tasks: Sequence[Task]) -> float | None:
+        """Seconds, or None before any task is done."""
+        if not self._seen:
+            return None
+        kinds = (next(k for k in self._kinds(task) if k in self._seen) for task in tasks)
+        return sum(statistics.fmean(self._seen[kind]) for kind in kinds)
+
+    @staticmethod
+    def _kinds(task: Task) -> list[Hashable]:
+        cell = task.cell
+        alike = [cell.model, cell.recipe, cell.language]
+        return [*((task.part, *alike[:n]) for n in (3, 2, 1, 0)), task.part == NETWORK, None]
+
+
+def run(tasks: Sequence[Task], out_dir: pathlib.Path, checkpoint_dir: str | None) -> list[Record]:
+    """A record for each task. One that failed holds its error, and is tried again by a rerun."""
+    folder = out_dir / records.FOLDER
+    folder.mkdir(parents=True, exist_ok=True)
+    with atomic.opened(folder):
+        atomic.rehearse(folder, _PROBE_BYTES)
+    kept = [_reusable(task, out_dir) for task in tasks]
+    done = [record for record in kept if record]
+    waiting = [task for task, record in zip(tasks, kept, strict=True) if not record]
+    cells = [list(group) for _, group in itertools.groupby(waiting, lambda task: task.cell)]
+    _say(f"{len(cells)} cells to run; {len(done)} of {len(tasks)} records are reused from {folder}")
+    estimate = Estimate()
+    with contextlib.closing(Worker(checkpoint_dir)) as worker:
+        for number, parts in enumerate(cells, 1):
+            began, count = time.monotonic(), f"[{number}/{len(cells)}]"
+            found = _run_cell(parts, worker, estimate, out_dir, count)
+            worker.retire_if_large()
+            done += found
+            waiting = waiting[len(parts) :]
+            left = f"; about {_duration(estimate.left(waiting) or 0)} left" if waiting else ""
+            took = _duration(time.monotonic() - began)
+            _say(f"{count} {parts[0].cell}: {_outcome(found)}; {took}{left}")
+    return done
+
+
+def _reusable(task: Task, out_dir: pathlib.Path) -> Record | None:
+    path = records.path_of(out_dir, task.cell, task.part)
+    if not path.exists():
+        return None
+    try:
+        record = records.load(path)
+    except records.NewerFormatError:
+        raise
+    except ValueError as error:
+        _say(f"{error}; measuring it again")
+        return None
+    same = (record.cell, record.part, record.settings) == (task.cell, task.part, task.settings)
+    return record if same and not record.error else None
+
+
+def _run_cell(
+    parts: Sequence[Task], worker: Worker, estimate: Estimate, out_dir: pathlib.Path, count: str
+) -> list[Record]:
+    found: list[Record] = []
+    cell = parts[0].cell
+    with progress_bars() as bar:
+
+        def progress(stage: str, done: int, total: int) -> None:
+            bar(f"{count} {cell.language} {cell.model}: {stage}", done, total)
+
+        for task in parts:
+            if found and found[0].part == NETWORK and found[0].error:
+                fields = {"error": found[0].error}  # Each part would only train it again.
+            else:
+                began = time.monotonic()
+                fields = worker.measure(task, progress)
+                estimate.add(task, time.monotonic() - began)
+            found.append(task.record(**fields))
+            records.save(out_dir, found[-1])
+    return found
+
+
+def _outcome(found: Sequence[Record]) -> str:
+    for record in found:
+        if record.error:
+            return f"{record.part} FAILED: {record.error}"
+    said = [f"network {r.network.valid:.2f}% valid" for r in found if r.network]
+    for auto in (r.automaton for r in found if r.automaton and r.part == "auto"):
+        said.append("auto exact" if auto.exact else f"auto {auto.valid:.2f}% valid")
+    return ", ".join(said) or "done"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
