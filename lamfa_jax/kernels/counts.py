@@ -126,7 +126,8 @@ def count_sparsely(
             cells, bins = np.unique(bins, return_inverse=True)
         deal = Deal(len(bins), devices.count, devices.padded(_BLOCK) // devices.count)
         moves = deal.dealt(bins.astype(np.int32)), deal.dealt(weights[part].astype(np.float32))
-        sums = to_host(add_moves(devices, *devices.split(moves)))
+        with jax.set_mesh(devices.mesh):  # The caller may have set another.
+            sums = to_host(add_moves(devices, *devices.split(moves)))
         (filled,) = (sums > 0).nonzero()
         found.append(filled if cells is None else cells[filled])
         totals.append(sums[filled])
@@ -156,5 +157,10 @@ def add_moves(devices: Devices, bins: jax.Array, weights: jax.Array) -> jax.Arra
         sums = jnp.zeros(_BLOCK, weights.dtype).at[bins[0]].add(weights[0])
         return jax.lax.psum(sums, devices.axes)
 
-    specs = {"in_specs": devices.rows.spec, "out_specs": PartitionSpec()}
-    return jax.shard_map(add, mesh=devices.mesh, check_vma=False, **specs)(bins, weights)
+    return jax.shard_map(
+        add,
+        mesh=devices.mesh,
+        in_specs=devices.rows.spec,
+        out_specs=PartitionSpec(),
+        check_vma=False,
+    )(bins, weights)

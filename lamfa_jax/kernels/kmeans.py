@@ -1,20 +1,19 @@
 """Weighted k-means, with k-means++ starts and re-seeding of empty clusters."""
 
 import dataclasses
-from collections.abc import Iterable
 
 import chex
-import jax
 import numpy as np
 
 from lamfa_jax.devices import Devices, choose_devices, to_host
-from lamfa_jax.kernels.dealing import Deal, aligned_zeros
-from lamfa_jax.kernels.lloyd import CHUNK, Descent, Shares, descend
+from lamfa_jax.kernels.dealing import aligned_zeros
+from lamfa_jax.kernels.lloyd import BLOCK, Blocks, Descent
 from lamfa_jax.kernels.prefix_tree import sum_rows
 from lamfa_jax.kernels.seeding import Seeding
 
-_BLOCK = 16 * CHUNK  # Any number of points up to this many shares one compilation.
-_FEWEST_SLOTS = 32
+_BLOCKS_AT_ONCE = 4
+_CACHED_ROWS = 1_024  # A temporary copy of this many stays in the processor's cache.
+_FEWEST_DRAWS = 32
 _SAFE = 2.0**20  # Values from its inverse up to this can be squared and weighted in float32.
 
 
@@ -46,15 +45,11 @@ def nearest_centers(
     """[N] the index of the centre ([K, D]) nearest to each point."""
     devices = devices or choose_devices()
     frame = _Frame.around(centers, np.full(len(centers), 1 / len(centers)))
-    slots = _in_slots(frame.entered(centers, len(centers))[:, :-1])
+    centers = frame.moved(centers)
     labels = np.zeros(len(points), np.int32)
-    for start in range(0, len(points), _BLOCK):
-        block = points[start : start + _BLOCK]
-        deal = _deal(len(block), devices)
-        shares = _shares(devices, deal, frame.entered(block, _BLOCK), np.ones(len(block)))
-        # A descent of no steps only assigns, and has been compiled already.
-        found, _ = descend(devices, shares, *slots, 0)
-        labels[start : start + _BLOCK] = deal.gathered(to_host(found))
+    for batch in _parts(len(points), _BLOCKS_AT_ONCE * BLOCK):
+        blocks = Blocks(devices, frame.entered(points[batch]), np.ones(len(points[batch])))
+        labels[batch] = blocks.labels(blocks.descend([centers], 0)[0])
     return labels
 
 
@@ -67,52 +62,59 @@ class Points:
         chex.assert_rank(points, 2)
         chex.assert_shape(weights, (len(points),))
         self._devices = devices or choose_devices()
-        self._deal = _deal(len(points), self._devices)
         self._mass = float(weights.sum())
         self._weights = weights.astype(np.float64) / self._mass
         self._frame = _Frame.around(points, self._weights)
-        entered = self._frame.entered(points, _room(len(points)))
+        entered = self._frame.entered(points)
         self._points = entered[: len(points), :-1]
-        self.shares = _shares(self._devices, self._deal, entered, self._weights)
+        self.blocks = Blocks(self._devices, entered, self._weights)
         self._seedings: dict[tuple[int, int, int], list[Seeding]] = {}
 
     def cluster(self, seed: int, k: int, *, restarts: int = 2, max_steps: int = 30) -> Clustering:
         """As `kmeans`. It goes on from the seeds of earlier calls, which changes only its speed."""
-        key = (seed, restarts, max(_FEWEST_SLOTS, _power_of_two(k)))
+        key = (seed, restarts, max(_FEWEST_DRAWS, 1 << (int(k) - 1).bit_length()))
         if key not in self._seedings:
             draws = np.random.default_rng(seed).random(key[1:], np.float32)
             self._seedings = {key: [Seeding(self._points, self._weights, row) for row in draws]}
-        return self._best((self._points[run.first(k)] for run in self._seedings[key]), max_steps)
+        return self._best([self._points[run.first(k)] for run in self._seedings[key]], max_steps)
 
     def improve(self, centers: np.ndarray, max_steps: int = 30) -> Clustering:
         """Lloyd's algorithm from the given [K, D] centres."""
-        return self._best([self._frame.entered(centers, len(centers))[:, :-1]], max_steps)
+        return self._best([self._frame.moved(centers)], max_steps)
 
-    def _best(self, starts: Iterable[np.ndarray], max_steps: int) -> Clustering:
-        # The devices work on one run while the host seeds the next.
-        begun = [(len(centers), self._begin(centers, max_steps)) for centers in starts]
-        runs = [self._finish(k, *run, max_steps) for k, run in begun]
+    def _best(self, starts: list[np.ndarray], max_steps: int) -> Clustering:
+        begun = zip(starts, self._begin(starts, max_steps), strict=True)
+        runs = [self._finish(len(centers), run, max_steps) for centers, run in begun]
         best = min(runs, key=lambda run: run.inertia)
         labels, used = renumbered(best.labels)
         origin, scale = self._frame.origin, self._frame.scale
         centers = best.centers[used].astype(np.float64) * scale + origin
         return Clustering(labels, centers, best.inertia * scale**2 * self._mass, best.steps)
 
-    def _begin(self, centers: np.ndarray, max_steps: int) -> tuple[jax.Array, Descent]:
-        return descend(self._devices, self.shares, *_in_slots(centers), int(max_steps))
+    def _begin(self, starts: list[np.ndarray], max_steps: int) -> list[list[Descent]]:
+        """One block takes its steps under jit. Several must join their sums after each."""
+        return self.blocks.descend(starts, max_steps if len(self.blocks) == 1 else 0)
 
-    def _finish(self, k: int, found: jax.Array, run: Descent, max_steps: int) -> Clustering:
+    def _finish(self, k: int, runs: list[Descent], max_steps: int) -> Clustering:
         steps = 0
         while True:
-            labels, centers = self._deal.gathered(to_host(found)), to_host(run.centers)[:k]
-            steps += int(to_host(run.steps))
-            if steps >= max_steps or to_host(run.mass)[:k].all():
-                inertia = (self._weights * _squared_gaps(self._points, centers, labels)).sum()
-                return Clustering(labels, centers, float(inertia), steps)
-            # An empty cluster is rare, and leaving it to the host keeps the compilation small.
-            centers = update_centers(self._points, self._weights, labels, centers, np.ones(k, bool))
+            centers = to_host(runs[0].centers)[:k]
+            steps += int(to_host(runs[0].steps))
+            sums = np.sum([to_host(run.sums)[:k] for run in runs], axis=0, dtype=np.float64)
+            if steps >= max_steps:
+                break
+            if sums[:, -1].all():
+                moved = (sums[:, :-1] / sums[:, -1:]).astype(np.float32)
+                if len(runs) == 1 or np.array_equal(moved, centers):
+                    break
+            else:  # An empty cluster is rare, and leaving it to the host keeps the program small.
+                labels, active = self.blocks.labels(runs), np.ones(k, bool)
+                moved = update_centers(self._points, self._weights, labels, centers, active)
             steps += 1
-            found, run = self._begin(centers, max_steps - steps)
+            (runs,) = self._begin([moved], max_steps - steps)
+        labels = self.blocks.labels(runs)
+        inertia = (self._weights * _squared_gaps(self._points, centers, labels)).sum()
+        return Clustering(labels, centers, float(inertia), steps)
 
 
 def update_centers(
@@ -156,11 +158,14 @@ class _Frame:
         reach = max(float(points.max()), -float(points.min()))
         return cls(origin, 1.0 if 1 / _SAFE < reach < _SAFE else reach or 1.0)
 
-    def entered(self, points: np.ndarray, room: int) -> np.ndarray:
-        """[room, D + 1] float32: the points with a column of ones, then rows of zeros."""
-        rows = aligned_zeros((room, points.shape[1] + 1), np.float32)
-        moved = points if self.scale == 1 else points.astype(np.float64) / self.scale
-        np.subtract(moved, self.origin / self.scale, out=rows[: len(points), :-1])
+    def moved(self, points: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        scaled = points if self.scale == 1 else points.astype(np.float64) / self.scale
+        return np.subtract(scaled, self.origin / self.scale, out=out)
+
+    def entered(self, points: np.ndarray) -> np.ndarray:
+        """[M, D + 1] float32: the points with a column of ones, then zeros to fill a block."""
+        rows = aligned_zeros((len(points) + -len(points) % BLOCK, points.shape[1] + 1), np.float32)
+        self.moved(points, out=rows[: len(points), :-1])
         rows[: len(points), -1] = 1
         return rows
 
@@ -173,34 +178,5 @@ def _squared_gaps(points: np.ndarray, centers: np.ndarray, labels: np.ndarray) -
     return squares
 
 
-def _parts(count: int) -> list[slice]:
-    """Runs of rows whose temporary copies stay in the processor's cache."""
-    return [slice(start, start + 2 * CHUNK) for start in range(0, count, 2 * CHUNK)]
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (int(least) - 1).bit_length()
-
-
-def _room(count: int) -> int:
-    return max(_BLOCK, _power_of_two(count))
-
-
-def _deal(count: int, devices: Devices) -> Deal:
-    return Deal(
-        count, devices.count, devices.padded(_room(count) // CHUNK) // devices.count * CHUNK
-    )
-
-
-def _shares(devices: Devices, deal: Deal, entered: np.ndarray, weights: np.ndarray) -> Shares:
-    chunks = np.full(devices.count, -(-deal.share // CHUNK), np.uint32)
-    return Shares(*devices.split((deal.dealt(entered), deal.dealt(weights.astype("f")), chunks)))
-
-
-def _in_slots(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centres padded to 32, 48, 64, 96, 128 and so on, and which of those slots they fill."""
-    whole = max(_FEWEST_SLOTS, _power_of_two(len(centers)))
-    slots = whole * 3 // 4 if _FEWEST_SLOTS < len(centers) <= whole * 3 // 4 else whole
-    padded = np.zeros((slots, centers.shape[1]), np.float32)
-    padded[: len(centers)] = centers
-    return padded, np.arange(slots) < len(centers)
+def _parts(count: int, size: int = _CACHED_ROWS) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]

@@ -1,25 +1,33 @@
 """Lloyd's algorithm under jit, on points that the devices share.
 
-Each device takes its points a chunk at a time, so points × k is never held whole and the
-distances stay in the processor's cache. The loop ends at the last chunk in use: padding
-costs no arithmetic.
+Points come in blocks of one size, so one compilation serves any number of them, and a CPU
+gives each block, or each restart, a core. A device takes its share of a block a chunk at a time,
+so points × k is never held whole and the distances stay in the processor's cache. It stops at
+the last chunk in use: padding costs no arithmetic.
 """
 
+import concurrent.futures
 import functools
+import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import PartitionSpec
 
-from lamfa_jax.devices import Devices
+from lamfa_jax.devices import Devices, to_host
+from lamfa_jax.kernels.dealing import Deal
 
 CHUNK = 512
+BLOCK = 16 * CHUNK
+_FEWEST_SLOTS = 32
 _FAR = 1e30
 
 
 class Shares(NamedTuple):
-    """Each device's points. Padding has no weight."""
+    """Each device's part of a block. Padding has no weight."""
 
     # [devices, room, D + 1]. With a last column of ones, one product ranks the centres, and one
     # sum gives a cluster's mass along with its total.
@@ -31,38 +39,98 @@ class Shares(NamedTuple):
 class Descent(NamedTuple):
     """Where the algorithm stopped."""
 
+    labels: jax.Array  # [devices, room] each point's nearest centre.
     centers: jax.Array  # [slots, D]
-    mass: jax.Array  # [slots] of the points nearest to each of them.
+    sums: jax.Array  # [slots, D + 1] over the points nearest to each; the last column is the mass.
     steps: jax.Array  # How often the centres moved.
 
 
+class Blocks:
+    """N weighted points on the devices."""
+
+    def __init__(self, devices: Devices, points: np.ndarray, weights: np.ndarray) -> None:
+        """Takes [N] weights, and float32 points as in `Shares`, which may have rows to spare."""
+        self._devices, self._deals, self.shares = devices, list[Deal](), list[Shares]()
+        room = devices.padded(BLOCK // CHUNK) // devices.count * CHUNK
+        for start in range(0, len(weights), BLOCK):
+            part = weights[start : start + BLOCK].astype(np.float32)
+            self._deals.append(deal := Deal(len(part), devices.count, room))
+            chunks = np.full(devices.count, -(-deal.share // CHUNK), np.uint32)
+            dealt = (deal.dealt(points[start : start + BLOCK]), deal.dealt(part), chunks)
+            self.shares.append(Shares(*devices.split(dealt)))
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def descend(self, starts: Sequence[np.ndarray], max_steps: int) -> list[list[Descent]]:
+        """From each set of [K, D] centres, a descent on each block. With no steps it assigns."""
+        devices = self._devices
+        given = [(*_in_slots(centers), np.int32(max_steps)) for centers in starts]
+        jobs = [(shares, *start) for start in given for shares in self.shares]
+
+        def run(job: tuple[Any, ...]) -> Descent:
+            with jax.set_mesh(devices.mesh):  # The caller may have set another.
+                return descend(devices, *job)
+
+        threads = min(len(jobs), _cores(devices))
+        if threads == 1 or self._deals[0].rows <= CHUNK:
+            runs = list(map(run, jobs))
+        else:
+            with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+                runs = list(pool.map(lambda job: jax.block_until_ready(run(job)), jobs))
+        return [runs[start : start + len(self)] for start in range(0, len(runs), len(self))]
+
+    def labels(self, runs: list[Descent]) -> np.ndarray:
+        """[N] each point's nearest centre."""
+        pairs = zip(self._deals, runs, strict=True)
+        return np.concatenate([deal.gathered(to_host(run.labels)) for deal, run in pairs])
+
+
+def _in_slots(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centres padded to 32, 48, 64, 96, 128 and so on, and which of those slots they fill."""
+    whole = max(_FEWEST_SLOTS, 1 << (len(centers) - 1).bit_length())
+    slots = whole * 3 // 4 if _FEWEST_SLOTS < len(centers) <= whole * 3 // 4 else whole
+    padded = np.zeros((slots, centers.shape[1]), np.float32)
+    padded[: len(centers)] = centers
+    return padded, np.arange(slots) < len(centers)
+
+
+def _cores(devices: Devices) -> int:
+    """How many descents can run at once.
+
+    On a CPU device one takes a single core, and those begun by one thread take turns. Several
+    devices must all begin them in the same order.
+    """
+    if devices.mesh.size > 1 or devices.mesh.devices.flat[0].platform != "cpu":
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def descend(
-    devices: Devices, shares: Shares, centers: Any, active: Any, max_steps: Any
-) -> tuple[jax.Array, Descent]:
+def descend(devices: Devices, shares: Shares, centers: Any, active: Any, max_steps: Any) -> Descent:
     """Steps until no centre moves, a cluster is empty, or `max_steps` are taken.
 
-    Only the `active` ([slots] bool) of the `centers` take part. The first result is each
-    point's nearest centre, [devices, room].
+    Only the `active` ([slots] bool) of the `centers` take part.
     """
-    rows, whole = devices.rows.spec, PartitionSpec()
+    rows: Any = devices.rows.spec
+    whole: Any = PartitionSpec()
     return jax.shard_map(
         functools.partial(_descend, devices.axes),
         mesh=devices.mesh,
         in_specs=(rows, whole, whole, whole),
-        out_specs=(rows, whole),
+        out_specs=Descent(rows, whole, whole, whole),
         check_vma=False,
     )(shares, centers, active, max_steps)
 
 
 def _descend(
     axes: tuple[str, ...], share: Shares, centers: jax.Array, active: jax.Array, limit: jax.Array
-) -> tuple[jax.Array, Descent]:
+) -> Descent:
     points = share.points.reshape(-1, CHUNK, share.points.shape[-1])
     weights = share.weights.reshape(-1, CHUNK)
 
-    def step(carry: tuple[jax.Array, Descent, jax.Array]) -> tuple[jax.Array, Descent, jax.Array]:
-        labels, last, centers = carry
+    def step(carry: tuple[Descent, jax.Array]) -> tuple[Descent, jax.Array]:
+        last, centers = carry
         planes = jnp.column_stack([-centers, jnp.where(active, (centers**2).sum(axis=1) / 2, _FAR)])
 
         def visit(chunk: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
@@ -71,21 +139,21 @@ def _descend(
             sums = sums.at[found].add(points[chunk] * weights[chunk][:, None])
             return labels.at[chunk].set(found), sums
 
-        start = (labels, jnp.zeros_like(planes))
+        start = (last.labels, jnp.zeros_like(planes))
         labels, sums = jax.lax.fori_loop(jnp.uint32(0), share.chunks[0], visit, start)
         sums = jax.lax.psum(sums, axes)
         means = jnp.where(sums[:, -1:] > 0, sums[:, :-1] / sums[:, -1:], centers)
-        return labels, Descent(centers, sums[:, -1], last.steps + 1), means
+        return Descent(labels, centers, sums, last.steps + 1), means
 
-    def going(carry: tuple[jax.Array, Descent, jax.Array]) -> jax.Array:
-        _, last, means = carry
-        full = (~active | (last.mass > 0)).all()
+    def going(carry: tuple[Descent, jax.Array]) -> jax.Array:
+        last, means = carry
+        full = (~active | (last.sums[:, -1] > 0)).all()
         return (last.steps < 0) | ((last.centers != means).any() & full & (last.steps < limit))
 
-    before = Descent(centers, jnp.zeros_like(centers[:, 0]), jnp.int32(-1))
-    blank = jnp.zeros(weights.shape, jnp.int32)
-    labels, last, _ = jax.lax.while_loop(going, step, (blank, before, centers))
-    return labels.reshape(1, -1), last
+    sums = jnp.zeros((len(centers), points.shape[-1]), points.dtype)
+    before = Descent(jnp.zeros(weights.shape, jnp.int32), centers, sums, jnp.int32(-1))
+    last, _ = jax.lax.while_loop(going, step, (before, centers))
+    return last._replace(labels=last.labels.reshape(1, -1))
 
 
 def _argmin(scores: jax.Array) -> jax.Array:
