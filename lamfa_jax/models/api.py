@@ -11,10 +11,12 @@ from typing import Any, Literal
 
 import jax
 from absl import logging
+from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import Sequences, listed_sequences, read_sequences
+from lamfa_jax.devices import Devices, choose_devices
 from lamfa_jax.models import checkpoints
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import DEFAULT_MODEL, ModelConfig, TrainConfig, suitable_model
@@ -22,10 +24,21 @@ from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.loss import cross_entropy
 from lamfa_jax.models.networks import Architecture, count_params, language_model
 from lamfa_jax.models.recipe import RECIPE_VERSION, Plan, make_plan
+from lamfa_jax.models.runs import Folder, resume, run_to_end, suspend
 from lamfa_jax.models.training import Trainer
 from lamfa_jax.progress import Progress, silent
 
-__all__ = ["ModelConfig", "TrainConfig", "Trained", "cross_entropy", "fit", "load", "train_model"]
+__all__ = [
+    "ModelConfig",
+    "TrainConfig",
+    "Trained",
+    "cross_entropy",
+    "fit",
+    "load",
+    "resume",
+    "suspend",
+    "train_model",
+]
 
 SAVE_INTERVAL = 5.0  # Seconds between snapshots of an unfinished run.
 _FIGURES = ("train_loss", "validation_loss", "entropy_floor", "steps", "seconds")
@@ -58,6 +71,7 @@ def train_model(
     keep_empty: bool = True,
     steps: int | None = None,
     checkpoint_dir: str | os.PathLike[str] | None = None,
+    mesh: Mesh | None = None,
 ) -> tuple[Params, LanguageModel]:
     """Trains a network, and returns `(params, apply_fn)` ready for `extract_dfa`.
 
@@ -75,13 +89,15 @@ def train_model(
       steps: Optimiser steps in each attempt; by default the model's own number.
       checkpoint_dir: Where to keep the model. A later call with the same arguments
         reuses it, or resumes if this one was interrupted. None writes nothing.
+      mesh: The devices that share each batch; by default all of this process's. If it spans
+        hosts, every process must make the same call, and only process 0 uses its disk.
     """
     own = _own_sequences(data, reading)
     source = DataConfig(dataset, regex, keep_empty=keep_empty, seed=seed, sequences=own)
     if model is None:
         model = suitable_model(own.words) if own else DEFAULT_MODEL
     model_config, config = ModelConfig(model), TrainConfig(steps=steps, seed=seed)
-    trained = fit(make_dataset(source), model_config, config, checkpoint_dir)
+    trained = fit(make_dataset(source), model_config, config, checkpoint_dir, mesh=mesh)
     return trained.params, trained.apply_fn
 
 
@@ -106,20 +122,22 @@ def fit(
     config: TrainConfig,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
+    *,
+    mesh: Mesh | None = None,
 ) -> Trained:
     """Trains on `dataset.train`, choosing among steps and attempts by `dataset.validation`."""
     architecture = Architecture.of(model, dataset.symbols, dataset.max_len)
     plan = make_plan(config, model.preset, dataset.train)
+    devices = choose_devices(mesh)
     if checkpoint_dir is None:
-        return _train(dataset, architecture, plan, None, progress)
+        return _train(dataset, architecture, plan, devices, None, progress)
     label = f"{dataset.name}-{model.name}-seed{plan.seed}"
-    folder = checkpoints.run_folder(
-        checkpoint_dir, label, run_settings(dataset, architecture, plan)
-    )
-    with checkpoints.unfinished(folder, progress) as to_train:
+    settings = run_settings(dataset, architecture, plan)
+    folder = Folder(checkpoints.run_folder(checkpoint_dir, label, settings), devices)
+    with folder.unfinished(progress) as to_train:
         if to_train:
-            return _train(dataset, architecture, plan, folder, progress)
-    return load(folder)
+            return _train(dataset, architecture, plan, devices, folder, progress)
+    return _reused(folder.finished(), folder.path / checkpoints.FINISHED)
 
 
 def load(folder: str | os.PathLike[str]) -> Trained:
@@ -127,7 +145,10 @@ def load(folder: str | os.PathLike[str]) -> Trained:
     path = pathlib.Path(folder) / checkpoints.FINISHED
     if not os.path.exists(path):
         raise checkpoints.CheckpointError(f"{folder} holds no finished model")
-    snapshot = checkpoints.load(path)
+    return _reused(checkpoints.load(path), path)
+
+
+def _reused(snapshot: Snapshot, path: pathlib.Path) -> Trained:
     with checkpoints.reading(path):
         shape = snapshot.record["settings"]["architecture"]
         return Trained(
@@ -157,60 +178,34 @@ def _train(
     dataset: Dataset,
     architecture: Architecture,
     plan: Plan,
-    folder: pathlib.Path | None,
+    devices: Devices,
+    folder: Folder | None,
     progress: Progress,
 ) -> Trained:
-    began = saved = time.monotonic()
+    began = time.monotonic()
     progress("training", 0, plan.steps)
-    trainer = Trainer(architecture, plan, dataset.train, dataset.validation, dataset.max_len)
-    state = trainer.start()
-    latest = checkpoints.latest_step(folder) if folder else None
-    if latest:
-        state, earlier_seconds = resume(latest, state)
-        began -= earlier_seconds
-    while not state.finished:
-        state = trainer.advance(state)
-        if folder and not state.finished and time.monotonic() - saved >= SAVE_INTERVAL:
-            done = state.attempt * plan.steps + state.step
-            checkpoints.save(folder, done, suspend(state, time.monotonic() - began))
-            saved = time.monotonic()
-        stage = f"training, attempt {state.attempt + 1}" if state.attempt else "training"
-        progress(stage, state.step, plan.steps)
+    trainer = Trainer(
+        architecture, plan, dataset.train, dataset.validation, dataset.max_len, devices
+    )
+    state, earlier_seconds = run_to_end(
+        trainer, trainer.start(), trainer.advance, folder, progress, SAVE_INTERVAL
+    )
     trained = Trained(
-        params=state.best_params,
+        params=jax.device_put(jax.device_get(state.best_params)),  # Tied to no mesh, as if loaded.
         apply_fn=trainer.model,
         num_params=count_params(state.best_params),
         train_loss=trainer.train_loss(state.best_params),
         validation_loss=trainer.validation_loss(state.best_params),
         entropy_floor=trainer.floor,
         steps=state.attempt * plan.steps + state.step,
-        seconds=time.monotonic() - began,
-        origin="resumed" if latest else "trained",
-        checkpoint=folder,
+        seconds=time.monotonic() - began + (earlier_seconds or 0),
+        origin="trained" if earlier_seconds is None else "resumed",
+        checkpoint=folder.path if folder else None,
     )
     if folder:
         record = {
             "settings": run_settings(dataset, architecture, plan),
             "figures": {name: getattr(trained, name) for name in _FIGURES},
         }
-        checkpoints.save(folder, None, Snapshot(record, trained.params))
+        folder.save(None, Snapshot(record, trained.params))
     return trained
-
-
-def suspend(state: Any, seconds: float) -> Snapshot:
-    """The snapshot of an unfinished run, whose state is any tree of arrays and numbers."""
-    leaves = jax.tree.leaves(state)
-    return Snapshot({"seconds": seconds}, {str(index): leaf for index, leaf in enumerate(leaves)})
-
-
-def resume(path: pathlib.Path, template: Any) -> tuple[Any, float]:
-    """The inverse of `suspend`."""
-    snapshot = checkpoints.load(path)
-    with checkpoints.reading(path):
-        blanks, structure = jax.tree.flatten(template)
-        stored = (snapshot.arrays[str(index)] for index in range(len(snapshot.arrays)))
-        leaves = [
-            jax.device_put(leaf) if isinstance(blank, jax.Array) else type(blank)(leaf)
-            for blank, leaf in zip(blanks, stored, strict=True)
-        ]
-        return jax.tree.unflatten(structure, leaves), float(snapshot.record["seconds"])

@@ -94,7 +94,8 @@ def save(folder: pathlib.Path, step: int | None, snapshot: Snapshot) -> None:
 
     The caller holds `exclusive(folder)`.
     """
-    import orbax.checkpoint as ocp  # Slow to import, and training may not need it.
+    # Orbax is slow to import, and training may not need it.
+    from lamfa_jax.models.arrays import write_arrays
 
     target = folder / (FINISHED if step is None else f"{_STEP}{step}")
     arrays = jax.tree.map(np.asarray, snapshot.arrays)
@@ -102,8 +103,7 @@ def save(folder: pathlib.Path, step: int | None, snapshot: Snapshot) -> None:
     partial = folder / f"{_PARTIAL}{os.urandom(8).hex()}"
     try:
         partial.mkdir()
-        # Unlike Orbax's default checkpointer, this one returns only when the files are written.
-        ocp.Checkpointer(ocp.PyTreeCheckpointHandler()).save(partial / "arrays", arrays)
+        write_arrays(partial / "arrays", arrays)
         (partial / "record.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
         partial.rename(target)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
@@ -116,7 +116,7 @@ def save(folder: pathlib.Path, step: int | None, snapshot: Snapshot) -> None:
 
 def load(path: pathlib.Path) -> Snapshot:
     """Reads a snapshot, as NumPy arrays so that it opens on any device."""
-    import orbax.checkpoint as ocp
+    from lamfa_jax.models.arrays import read_arrays
 
     with reading(path):
         record = json.loads((path / "record.json").read_text(encoding="utf-8"))
@@ -125,7 +125,7 @@ def load(path: pathlib.Path) -> Snapshot:
                 f"the checkpoint {path} has format {record['format_version']}, but this release "
                 f"reads up to {FORMAT_VERSION}; upgrade lamfa-jax or choose another checkpoint_dir"
             )
-        arrays = ocp.Checkpointer(ocp.PyTreeCheckpointHandler()).restore(path.absolute() / "arrays")
+        arrays = read_arrays(path / "arrays")
         if _digest(arrays) != record["arrays_sha256"]:
             raise ValueError("its arrays do not match their checksum")
     return Snapshot(record, arrays)

@@ -17,6 +17,18 @@ _WIDE_ALPHABET = 32
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class OnTrees:
+    """The defaults for a GPT whose words have few enough prefixes to train on their tree."""
+
+    prefixes: int  # In a step.
+    tempering: float  # A prefix weighs as its visits to this power.
+    steps: int
+    learning_rate: float
+    restarts: int
+    weight_decay: float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Preset:
     """A network's size, and the defaults of the `adamw` recipe for it."""
 
@@ -29,6 +41,7 @@ class Preset:
     batch_size: int
     restarts: int = 0
     weight_decay: float = 0.01
+    on_trees: OnTrees | None = None
 
 
 PRESETS: dict[str, Preset] = {
@@ -39,7 +52,21 @@ PRESETS: dict[str, Preset] = {
         family="gru", width=6, steps=6000, learning_rate=0.03, batch_size=128, restarts=4
     ),
     "gpt_tiny": Preset(
-        family="gpt", width=6, heads=2, steps=10_000, learning_rate=0.02, batch_size=128, restarts=1
+        family="gpt",
+        width=6,
+        heads=2,
+        steps=10_000,
+        learning_rate=0.02,
+        batch_size=128,
+        restarts=1,
+        on_trees=OnTrees(
+            prefixes=1024,
+            tempering=0.6,
+            steps=8000,
+            learning_rate=0.015,
+            restarts=2,
+            weight_decay=0.2,
+        ),
     ),
     "gpt_nano": Preset(
         family="gpt",
@@ -50,6 +77,14 @@ PRESETS: dict[str, Preset] = {
         learning_rate=0.005,
         batch_size=64,
         restarts=1,
+        on_trees=OnTrees(
+            prefixes=512,
+            tempering=0.5,
+            steps=2000,
+            learning_rate=0.004,
+            restarts=1,
+            weight_decay=1.0,
+        ),
     ),
     "lstm_small": Preset(
         family="lstm",

@@ -23,6 +23,7 @@ class Corpus(NamedTuple):
     targets: np.ndarray  # [R, T] indices into `distributions`.
     weights: np.ndarray  # [R, T], 0 on padding.
     distributions: np.ndarray  # [M, V] of the next token. The first V are one-hot.
+    depths: np.ndarray | None = None  # [R, T], where each row is a tree in depth-first order.
 
 
 class Text:
@@ -84,21 +85,53 @@ def every_word(text: Text, width: int, *, soft: bool) -> Corpus:
 def maximal_words(text: Text, width: int) -> Corpus:
     """The same loss from the fewest rows: the distinct words that no other word extends."""
     targets, distributions = _soft_targets(text)
-    lasts = text.starts + text.sizes - 1
-    kept = np.zeros(len(lasts), bool)
-    kept[np.unique(text.prefixes[lasts], return_index=True)[1]] = True
-    kept &= (targets[lasts] == END) | (text.sizes == text.sizes.max())
+    kept = _maximal(text, targets)
     visits = np.bincount(text.prefixes)
     copies = np.bincount(text.prefixes, weights=np.repeat(kept, text.sizes))
-    weights = (visits / copies / len(lasts)).astype(np.float32)[text.prefixes]
+    weights = (visits / copies / len(kept)).astype(np.float32)[text.prefixes]
     layout = _pack(text.starts[kept], text.sizes[kept], width)
     return _fill(layout, text.tokens, targets, weights, distributions)
+
+
+def prefix_trees(text: Text, tempering: float) -> Corpus:
+    """The distinct prefixes, as rows that each hold the root and some neighbouring branches.
+
+    A prefix weighs as its visits to the power `tempering`. At 1 that is the usual loss. Below,
+    rare prefixes count for more, and the best prediction after each prefix is still the same.
+    """
+    targets, distributions = _soft_targets(text)
+    kept, visits = _maximal(text, targets), np.bincount(text.prefixes)
+    width = min(2 * int(text.sizes.max()), len(visits))
+    words = map(range, text.starts[kept], (text.starts + text.sizes)[kept])
+    rows: list[list[int]] = [[]]
+    path: set[int] = set()
+    for word in sorted(words, key=lambda word: text.tokens[word].tolist()):
+        fresh = [at for at in word if text.prefixes[at] not in path]
+        if len(rows[-1]) + len(fresh) <= width:
+            rows[-1] += fresh
+        else:
+            rows.append(list(word))
+        path = set(text.prefixes[word])
+    layout = np.array([row + [-1] * (width - len(row)) for row in rows])
+    shares = visits**tempering / np.sum(visits**tempering) * text.sizes.mean()
+    weights = (shares / np.bincount(text.prefixes[layout[layout >= 0]])).astype(np.float32)
+    depths = np.arange(len(text.tokens)) - np.repeat(text.starts, text.sizes)
+    corpus = _fill(layout, text.tokens, targets, weights[text.prefixes], distributions)
+    return corpus._replace(depths=np.where(layout >= 0, depths[layout], 0).astype(np.int32))
 
 
 def entropy(words: Sequence[Word]) -> float:
     """The least cross-entropy that any model can have on these words, in nats per string."""
     counts = np.array(list(collections.Counter(words).values()))
     return float(counts @ np.log(len(words) / counts) / len(words))
+
+
+def _maximal(text: Text, targets: np.ndarray) -> np.ndarray:
+    """Marks one copy of each word that no other word extends."""
+    lasts = text.starts + text.sizes - 1
+    kept = np.zeros(len(lasts), bool)
+    kept[np.unique(text.prefixes[lasts], return_index=True)[1]] = True
+    return kept & ((targets[lasts] == END) | (text.sizes == text.sizes.max()))
 
 
 def _soft_targets(text: Text) -> tuple[np.ndarray, np.ndarray]:

@@ -75,6 +75,14 @@ class GPT(nn.Module):
         visible = (began[:, :, None] <= index) & (index <= index[:, None])
         return self._read(tokens, visible, index - began, (None,) * self.layers)[0]
 
+    def read_trees(self, tokens: jax.Array, depths: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Like a call, on rows that list prefix trees depth first. A token sees its ancestors."""
+        index = jnp.arange(tokens.shape[1])
+        outside = (index[:, None] > index) & (depths[:, :, None] <= depths[:, None])
+        ends = jnp.where(outside, index[:, None], len(index)).min(axis=1)  # Of each subtree.
+        visible = (index <= index[:, None]) & (index[:, None] < ends[:, None])
+        return self._read(tokens, visible, depths, (None,) * self.layers)[0]
+
     def step(
         self, cache: KVCache, tokens: jax.Array
     ) -> tuple[tuple[jax.Array, jax.Array], KVCache]:

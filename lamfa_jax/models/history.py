@@ -1,21 +1,23 @@
 """A network's parameters at several steps of the training that `fit` does."""
 
 import dataclasses
+import functools
 import os
-import pathlib
-import time
 from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import Dataset
+from lamfa_jax.devices import choose_devices
 from lamfa_jax.models import api, checkpoints
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import ModelConfig, TrainConfig
 from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.networks import Architecture, language_model
 from lamfa_jax.models.recipe import make_plan
+from lamfa_jax.models.runs import Folder, run_to_end
 from lamfa_jax.models.training import ROUND_STEPS, State, Trainer
 from lamfa_jax.progress import Progress, silent
 
@@ -49,46 +51,35 @@ def train_history(
     count: int,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
+    *,
+    mesh: Mesh | None = None,
 ) -> History:
     """Trains as `fit` does, and keeps `count` checkpoints. A rerun reuses or resumes them."""
     architecture = Architecture.of(model, dataset.symbols, dataset.max_len)
     plan = make_plan(config, model.preset, dataset.train)
     steps = spread_steps(plan.steps, count)
+    devices = choose_devices(mesh)
 
-    def train(folder: pathlib.Path | None) -> dict[int, Params]:
+    def train(folder: Folder | None) -> dict[int, Params]:
         progress("training", 0, plan.steps)
-        trainer = Trainer(architecture, plan, dataset.train, dataset.validation, dataset.max_len)
-        return _train(trainer, steps, folder, progress)
+        words = (dataset.train, dataset.validation)
+        trainer = Trainer(architecture, plan, *words, dataset.max_len, devices)
+        state, advance = trainer.start(), functools.partial(_advance, trainer)
+        run = _Run(state, dict.fromkeys(steps, state.params), dict.fromkeys(steps, state.params))
+        run, _ = run_to_end(trainer, run, advance, folder, progress, api.SAVE_INTERVAL)
+        return jax.device_put(jax.device_get(run.best))
 
     if checkpoint_dir is None:
         return History(train(None), language_model(architecture))
     settings = api.run_settings(dataset, architecture, plan) | {"kept_steps": steps}
     label = f"watch-{dataset.name}-{model.name}-seed{plan.seed}"
-    folder = checkpoints.run_folder(checkpoint_dir, label, settings)
-    with checkpoints.unfinished(folder, progress) as to_train:
+    folder = Folder(checkpoints.run_folder(checkpoint_dir, label, settings), devices)
+    with folder.unfinished(progress) as to_train:
         if to_train:
             arrays = {str(step): params for step, params in train(folder).items()}
-            checkpoints.save(folder, None, Snapshot({"settings": settings}, arrays))
-    arrays = jax.device_put(checkpoints.load(folder / checkpoints.FINISHED).arrays)
+            folder.save(None, Snapshot({"settings": settings}, arrays))
+    arrays = jax.device_put(folder.finished().arrays)
     return History({step: arrays[str(step)] for step in steps}, language_model(architecture))
-
-
-def _train(
-    trainer: Trainer, steps: list[int], folder: pathlib.Path | None, progress: Progress
-) -> dict[int, Params]:
-    state, total, saved = trainer.start(), trainer.plan.steps, time.monotonic()
-    run = _Run(state, dict.fromkeys(steps, state.params), dict.fromkeys(steps, state.params))
-    if folder and (latest := checkpoints.latest_step(folder)):
-        run, _ = api.resume(latest, run)
-    while not run.state.finished:
-        run = _advance(trainer, run)
-        state = run.state
-        if folder and not state.finished and time.monotonic() - saved >= api.SAVE_INTERVAL:
-            checkpoints.save(folder, state.attempt * total + state.step, api.suspend(run, 0.0))
-            saved = time.monotonic()
-        stage = f"training, attempt {state.attempt + 1}" if state.attempt else "training"
-        progress(stage, state.step, total)
-    return run.best
 
 
 def _advance(trainer: Trainer, run: _Run) -> _Run:

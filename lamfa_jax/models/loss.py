@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from lamfa_jax.devices import Devices
 from lamfa_jax.models.corpus import Corpus, Text, maximal_words
 from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.tokens import END, FIRST_SYMBOL, START
@@ -17,15 +18,22 @@ SLICE_POSITIONS = 2048  # Scored at once, which bounds memory and fixes the comp
 @functools.partial(jax.jit, static_argnums=1)
 def weighted_loss(params: Params, model: LanguageModel, corpus: Corpus) -> jax.Array:
     """The share of the loss that falls on these rows."""
-    logits, _ = model(params, corpus.tokens)
+    return loss_of_logits(model(params, corpus.tokens)[0], corpus)
+
+
+def loss_of_logits(logits: jax.Array, corpus: Corpus) -> jax.Array:
+    """The same, given the network's logits [R, T, V] on the rows."""
     losses = -(corpus.distributions[corpus.targets] * jax.nn.log_softmax(logits)).sum(axis=-1)
     return jnp.sum(corpus.weights * losses)
 
 
-def corpus_loss(params: Params, model: LanguageModel, corpus: Corpus) -> float:
-    """The loss of a corpus of any size."""
+def corpus_loss(
+    params: Params, model: LanguageModel, corpus: Corpus, devices: Devices | None = None
+) -> float:
+    """The loss of a corpus of any size. With `devices`, each holds `params` and takes some rows."""
     num_rows, width = corpus.tokens.shape
     size = max(SLICE_POSITIONS // width, 16)
+    size = devices.padded(size) if devices else size
     parts = []
     for first in range(0, num_rows, size):
         rows = np.arange(first, first + size)
@@ -33,6 +41,8 @@ def corpus_loss(params: Params, model: LanguageModel, corpus: Corpus) -> float:
         targets = corpus.distributions[corpus.targets[rows % num_rows].ravel()]
         index = np.arange(size * width, dtype=np.int32).reshape(size, width)
         part = Corpus(corpus.tokens[rows % num_rows], index, weights, targets)
+        if devices:
+            part = Corpus(*devices.split(part[:3]), devices.replicate(targets))
         parts.append(float(weighted_loss(params, model, part)))
     return sum(parts)
 

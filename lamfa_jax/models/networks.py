@@ -76,6 +76,13 @@ def language_model(architecture: Architecture) -> LanguageModel:
     )
 
 
+def read_trees(
+    architecture: Architecture, params: Params, tokens: jax.Array, depths: jax.Array
+) -> Output:
+    """A GPT's output on rows that each list a prefix tree depth first."""
+    return _module(architecture).apply(params, tokens, depths, method="read_trees")
+
+
 def count_params(params: Params) -> int:
     """The number of scalars in `params`."""
     return sum(leaf.size for leaf in jax.tree.leaves(params))

@@ -1,8 +1,10 @@
 """Turns a `TrainConfig` into a plan with no setting left open, and the plan into an optimiser."""
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Sequence, Set
 
 import jax
 import optax
@@ -12,19 +14,20 @@ from lamfa_jax.models.config import Preset, TrainConfig
 from lamfa_jax.models.language_model import Params
 
 # Part of every checkpoint's name. Raise it whenever the same plan would train differently.
-RECIPE_VERSION = 1
+RECIPE_VERSION = 2
 
 WARMUP_SHARE = 0.05
 # With few strings, a GPT's table of positions learns which lengths happen to occur, and
 # forbids the others. Below this many, the table starts and moves smaller in proportion.
 STRINGS_FOR_POSITIONS = 4000
 # With more than this share of distinct strings, no network comes near the entropy floor
-# and every restart is spent, so there are half as many.
+# and every restart would be spent. Half of them go to lengthen a single attempt instead.
 SPARSE_SHARE = 0.25
 # Fitting a few common strings exactly costs a little validation loss, and rules out
 # illegal steps best. On sparse data the same rise means that the network is memorising.
 DENSE_TIE = 0.01
 SPARSE_TIE = 0.001
+TREE_BATCHES = 16  # A prefix tree that fills more batches than this is left for the words.
 PAPER_LEARNING_RATE = 0.001
 PAPER_EPOCHS = 500
 PAPER_BATCH_SIZE = 64
@@ -45,23 +48,30 @@ class Plan:
     position_scale: float  # On the first values and the updates of a GPT's positions.
     tie: float  # Validation losses this close, in nats per string, count as equal.
     allow_full_batch: bool  # Whether all the data, if it is small, may stand in for a minibatch.
+    tree_prefixes: int  # In a step on the prefix tree, or 0 to train on the words.
+    tempering: float  # On the tree, a prefix weighs as its visits to this power.
 
 
 def make_plan(config: TrainConfig, preset: Preset, words: Sequence[Word]) -> Plan:
     """Fills in the defaults for training on these words."""
-    num_strings = len(words)
-    sparse = len(set(words)) > SPARSE_SHARE * num_strings
+    num_strings, distinct = len(words), set(words)
+    sparse = len(distinct) > SPARSE_SHARE * num_strings
+    own_batches = config.recipe != "paper" and config.batch_size is None
+    trees = preset.on_trees if own_batches else None
+    if trees and _has_more_prefixes(distinct, TREE_BATCHES * trees.prefixes):
+        trees = None
     if config.recipe == "paper":
         usual = PAPER_BATCH_SIZE if num_strings >= PAPER_BATCH_SIZE else PAPER_SMALL_BATCH_SIZE
         batch_size = config.batch_size or usual
         steps = PAPER_EPOCHS * math.ceil(num_strings / batch_size)
         rate, restarts, decay, position_scale = PAPER_LEARNING_RATE, 0, 0.0, 1.0
     else:
-        batch_size, steps = config.batch_size or preset.batch_size, preset.steps
-        rate, restarts, decay = preset.learning_rate, preset.restarts, preset.weight_decay
+        batch_size, defaults = config.batch_size or preset.batch_size, trees or preset
+        steps, restarts = defaults.steps, defaults.restarts
+        rate, decay = defaults.learning_rate, defaults.weight_decay
         position_scale = min(num_strings / STRINGS_FOR_POSITIONS, 1.0)
         if sparse:
-            restarts //= 2
+            steps, restarts = steps * (1 + restarts // 2), 0
     return Plan(
         recipe=config.recipe,
         steps=int(steps if config.steps is None else config.steps),
@@ -72,8 +82,18 @@ def make_plan(config: TrainConfig, preset: Preset, words: Sequence[Word]) -> Pla
         seed=int(config.seed),
         position_scale=position_scale,
         tie=SPARSE_TIE if sparse else DENSE_TIE,
-        allow_full_batch=config.recipe != "paper" and config.batch_size is None,
+        allow_full_batch=own_batches,
+        tree_prefixes=trees.prefixes if trees else 0,
+        tempering=trees.tempering if trees else 1.0,
     )
+
+
+def _has_more_prefixes(words: Set[Word], limit: int) -> bool:
+    count = 1
+    for before, word in itertools.pairwise([(), *sorted(words)]):
+        shared = itertools.takewhile(bool, map(operator.eq, before, word))
+        count += len(word) - sum(shared)
+    return count > limit
 
 
 def make_optimizer(plan: Plan) -> optax.GradientTransformation:

@@ -12,16 +12,17 @@ import numpy as np
 import optax
 
 from lamfa_jax.automata.table import Word
-from lamfa_jax.models.corpus import Corpus, Text, entropy, every_word, maximal_words
-from lamfa_jax.models.language_model import LanguageModel, Params
-from lamfa_jax.models.loss import corpus_loss, weighted_loss
-from lamfa_jax.models.networks import Architecture, init_params, language_model
+from lamfa_jax.devices import Devices
+from lamfa_jax.models.batches import Batch, choose_batches
+from lamfa_jax.models.corpus import Corpus, Text, entropy, maximal_words
+from lamfa_jax.models.language_model import Params
+from lamfa_jax.models.loss import corpus_loss, loss_of_logits
+from lamfa_jax.models.networks import Architecture, init_params, language_model, read_trees
 from lamfa_jax.models.recipe import Plan, make_optimizer, scale_positions
 
 ROUND_STEPS = 50  # Steps in one jitted call.
 CHECK_SHARE = 0.2  # Validation checks read at most this many tokens for each one trained on.
 CHECK_POSITIONS = 30_000  # Validation words beyond this many tokens are left out of the checks.
-FULL_BATCH_FACTOR = 4  # The exact gradient is worth this many minibatches.
 FLOOR_SLACK = 0.01  # Nats per string.
 TIE_NATS = 1.5  # Over all the validation words, which matters only when they are few.
 
@@ -49,11 +50,12 @@ class Trainer:
         train: Sequence[Word],
         held: Sequence[Word],
         max_len: int,
+        devices: Devices,
     ) -> None:
         # Of a longer word, the network reads `max_len` symbols and predicts one more.
         train, held = ([word[: max_len + 1] for word in part] for part in (train, held))
         as_text = functools.partial(Text, symbols=architecture.symbols, max_len=max_len)
-        self.architecture, self.plan = architecture, plan
+        self.architecture, self.plan, self.devices = architecture, plan, devices
         self.model = language_model(architecture)
         self.floor = entropy(train)
         # The true distribution itself lies about K / 2N above the floor of N words, K distinct.
@@ -69,17 +71,10 @@ class Trainer:
             if self._validation.tokens.size > CHECK_POSITIONS:
                 sample = held[: int(np.searchsorted(held_text.starts, CHECK_POSITIONS))]
                 self._checked = maximal_words(as_text(sample), width)
-        self._mean_size = float(text.sizes.mean())
-        full_limit = FULL_BATCH_FACTOR * plan.batch_size * self._mean_size
-        if plan.allow_full_batch and self._train.tokens.size <= full_limit:
-            corpus, share = self._train, 1.0
-        else:
-            corpus = every_word(text, width, soft=plan.recipe != "paper")
-            share = min(plan.batch_size / len(train), 1)
-        self._corpus = jax.device_put(corpus)
-        self._batch_rows = math.ceil(share * len(corpus.tokens))
-        check_rows = len((self._checked or self._train).tokens)
-        rounds = math.ceil(check_rows / (CHECK_SHARE * ROUND_STEPS * self._batch_rows))
+        self._batches = choose_batches(text, width, plan)
+        self._distributions = devices.replicate(self._batches.distributions)
+        checked = (self._checked or self._train).tokens.size
+        rounds = math.ceil(checked / (CHECK_SHARE * ROUND_STEPS * self._batches.positions))
         self._check_interval = rounds * ROUND_STEPS
 
     def start(self) -> State:
@@ -97,14 +92,15 @@ class Trainer:
 
     def take_steps(self, state: State, count: int) -> State:
         """The state after the first `count` steps of its round, with no check of validation."""
+        batches = self._batches.draw((self.plan.seed, state.attempt), state.step, ROUND_STEPS)
         params, optimizer_state, loss = _take_steps(
-            self.model,
+            self.devices,
+            self.architecture,
             dataclasses.replace(self.plan, seed=0),  # Every seed then shares one compilation.
             (state.params, state.optimizer_state),
-            self._corpus,
-            self._draw_rows(state),
+            self.devices.split(batches.padded(self.devices.padded(len(batches.tokens)))),
+            self._distributions,
             count,
-            len(self._corpus.tokens) / self._batch_rows / self._mean_size,
         )
         state = state._replace(
             params=params, optimizer_state=optimizer_state, step=state.step + count
@@ -114,29 +110,24 @@ class Trainer:
 
     def train_loss(self, params: Params) -> float:
         """On all the training words, in nats per string."""
-        return corpus_loss(params, self.model, self._train)
+        return corpus_loss(params, self.model, self._train, self.devices)
 
     def validation_loss(self, params: Params) -> float | None:
         """On all the validation words, if there are any."""
         if self._validation is None:
             return None
-        return corpus_loss(params, self.model, self._validation)
+        return corpus_loss(params, self.model, self._validation, self.devices)
+
+    def placed(self, tree: Any) -> Any:
+        """With its arrays copied to every device, as those of a `State` are."""
+        replicate = self.devices.replicate
+        return jax.tree.map(lambda x: replicate(x) if isinstance(x, jax.Array) else x, tree)
 
     def _fresh(self, attempt: int) -> tuple[Params, Any]:
         bits = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
         key = jax.random.wrap_key_data(jnp.asarray(bits), impl="threefry2x32")
         params = scale_positions(init_params(key, self.architecture), self.plan)
-        return params, make_optimizer(self.plan).init(params)
-
-    def _draw_rows(self, state: State) -> np.ndarray:
-        """[ROUND_STEPS, B]: the next stretch of an endless run of shuffled epochs."""
-        num_rows, size = len(self._corpus.tokens), ROUND_STEPS * self._batch_rows
-        first, offset = divmod(state.step * self._batch_rows, num_rows)
-        epochs = [
-            np.random.default_rng([self.plan.seed, state.attempt, epoch]).permutation(num_rows)
-            for epoch in range(first, first + math.ceil((offset + size) / num_rows))
-        ]
-        return np.concatenate(epochs)[offset : offset + size].reshape(ROUND_STEPS, -1)
+        return self.placed((params, make_optimizer(self.plan).init(params)))
 
     def _keep_if_good(self, state: State) -> State:
         """Keeps the latest parameters whose validation loss is about the best so far.
@@ -145,7 +136,7 @@ class Trainer:
         """
         if self.plan.recipe == "paper" and state.step < self.plan.steps:
             return state
-        loss = corpus_loss(state.params, self.model, self._checked or self._train)
+        loss = corpus_loss(state.params, self.model, self._checked or self._train, self.devices)
         self._check_finite(loss, state)
         if loss > state.best_loss + (self._tie if state.attempt == state.best_attempt else 0):
             return state
@@ -174,29 +165,33 @@ class Trainer:
             )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _take_steps(
-    model: LanguageModel,
+    devices: Devices,
+    architecture: Architecture,
     plan: Plan,
     start: tuple[Params, Any],
-    corpus: Corpus,
-    rows: jax.Array,
+    batches: Batch,
+    distributions: Any,
     count: int,
-    scale: float,
 ) -> tuple[Params, Any, jax.Array]:
-    """Takes a step on each of the first `count` of `rows` [S, B], and gives the last loss too.
-
-    `scale` turns a batch's share of the loss into nats per token.
-    """
+    """Takes a step on each of the first `count` batches, and gives the last loss too."""
     optimizer = make_optimizer(plan)
+
+    def batch_loss(params: Params, batch: Any) -> jax.Array:
+        if batch.depths is None:
+            logits, _ = language_model(architecture)(params, batch.tokens)
+        else:
+            logits, _ = read_trees(architecture, params, batch.tokens, batch.depths)
+        rows = Corpus(batch.tokens, batch.targets, batch.weights, distributions)
+        return loss_of_logits(logits, rows)
 
     def take_step(index: jax.Array, carry: tuple[Params, Any, jax.Array]) -> Any:
         params, optimizer_state, _ = carry
-        chosen: Any = rows[index]
-        weights = corpus.weights[chosen] * scale
-        batch = Corpus(corpus.tokens[chosen], corpus.targets[chosen], weights, corpus.distributions)
-        loss, gradients = jax.value_and_grad(weighted_loss)(params, model, batch)
+        batch = jax.tree.map(lambda part: part[:, index], batches)
+        loss, gradients = jax.value_and_grad(batch_loss)(params, batch)
         updates, optimizer_state = optimizer.update(gradients, optimizer_state, params)
-        return optax.apply_updates(params, updates), optimizer_state, loss
+        carry = optax.apply_updates(params, updates), optimizer_state, loss
+        return jax.lax.with_sharding_constraint(carry, devices.whole)
 
     return jax.lax.fori_loop(0, count, take_step, (*start, jnp.zeros(())))
