@@ -10,6 +10,7 @@ import numpy as np
 from experiments.speed import ours
 from experiments.speed.measuring import Timing, measure
 from experiments.speed.peers import blas
+from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.kernels.counts import count_sparsely
 from lamfa_jax.kernels.kmeans import Points, nearest_centers
 from lamfa_jax.kernels.seeding import Seeding
@@ -17,6 +18,7 @@ from lamfa_jax.kernels.seeding import Seeding
 _SIDE = 2_048
 _STEPS = 10
 _SYMBOLS = 12
+_STATES = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +75,23 @@ def model_kernels(folder: pathlib.Path, language: str, count: int, repeats: int)
     leaves = jax.tree.leaves_with_path(trained.params)
     per_token = 2.0 * sum(leaf.size for path, leaf in leaves if path[-1].key == "kernel")
     tokens = np.full((512, 8), teacher.vocabulary.symbol_ids[0], np.int32)
-    nodes = len(ours.draw(teacher, count))
-    work = {
+    tree = ours.draw(teacher, count)
+    objective, nodes = Objective(tree), len(tree)
+    table = objective.fit(
+        np.random.default_rng(0).integers(_STATES, size=(_STATES, tree.num_symbols))
+    )
+    work: dict[str, tuple[float, Callable[[], object]]] = {
         "the network alone: 512 rows of 8 tokens": (
-            tokens.size,
+            tokens.size * per_token,
             lambda: trained.apply_fn(trained.params, tokens),
         ),
-        f"sampler: {nodes:,} prefixes of {language}": (nodes, lambda: ours.draw(teacher, count)),
+        f"sampler: {nodes:,} prefixes of {language}": (
+            nodes * per_token,
+            lambda: ours.draw(teacher, count),
+        ),
+        f"subtree costs, for merging and polishing: the same, {_STATES} states": (
+            (2.0 * tree.probs.size + nodes) * _STATES,
+            lambda: objective.subtree_costs(table),
+        ),
     }
-    return [_rate(name, n * per_token, run, repeats) for name, (n, run) in work.items()]
+    return [_rate(name, flops, run, repeats) for name, (flops, run) in work.items()]

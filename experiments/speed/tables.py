@@ -159,7 +159,12 @@ def peak(setup: Setup) -> str:
     rates += isolated(arithmetic.model_kernels, setup.network("mdY"), "mdY", SAMPLES, setup.repeats)
     rates += isolated(arithmetic.clustering_kernels, _POINTS, _WIDTH, _LLOYD_K, setup.repeats)
     rows = [
-        [r.name, r.timing.cells()[0], f"{r.per_second / 1e9:.3g}", f"{r.per_second / best:.2%}"]
+        [
+            r.name,
+            r.timing.cells()[0],
+            f"{r.per_second / 1e9:.3g}",
+            f"{100 * r.per_second / best:.3g}%",
+        ]
         for r in rates
     ]
     return markdown_table(["kernel", COLUMNS[0], "best GFLOP/s", "share of the peak"], rows)
