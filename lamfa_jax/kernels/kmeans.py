@@ -96,7 +96,7 @@ class Points:
         return self.blocks.descend(starts, max_steps if len(self.blocks) == 1 else 0)
 
     def _finish(self, k: int, runs: list[Descent], max_steps: int) -> Clustering:
-        steps = 0
+        steps, unfilled = 0, np.zeros(0)
         while True:
             centers = to_host(runs[0].centers)[:k]
             steps += int(to_host(runs[0].steps))
@@ -108,8 +108,11 @@ class Points:
                 if len(runs) == 1 or np.array_equal(moved, centers):
                     break
             else:  # An empty cluster is rare, and leaving it to the host keeps the program small.
-                labels, active = self.blocks.labels(runs), np.ones(k, bool)
-                moved = update_centers(self._points, self._weights, labels, centers, active)
+                before, unfilled = unfilled, self.blocks.labels(runs)
+                if np.array_equal(before, unfilled):  # Float32 cannot split these any further.
+                    break
+                active = np.ones(k, bool)
+                moved = update_centers(self._points, self._weights, unfilled, centers, active)
             steps += 1
             (runs,) = self._begin([moved], max_steps - steps)
         labels = self.blocks.labels(runs)
