@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lamfa_jax.extraction.options import PaperOptions
     from lamfa_jax.extraction.watch import watch
     from lamfa_jax.models.acceptor import Acceptor, Classifier
+    from lamfa_jax.models.acceptor_api import train_acceptor
     from lamfa_jax.models.api import train_model
     from lamfa_jax.models.language_model import LanguageModel
     from lamfa_jax.results.result import LStarResult, Result
@@ -43,6 +44,7 @@ __all__ = [
     "from_torch",
     "from_torch_rnn",
     "load_result",
+    "train_acceptor",
     "train_model",
     "watch",
 ]
@@ -64,6 +66,7 @@ _HOMES = {
     "from_torch": "teachers.pytorch",
     "from_torch_rnn": "teachers.pytorch_rnn",
     "load_result": "results.storage",
+    "train_acceptor": "models.acceptor_api",
     "train_model": "models.api",
     "watch": "extraction.watch",
 }

@@ -14,6 +14,8 @@ from lamfa_jax.automata.table import Word
 
 Code = str
 
+_CELLS_A_PART = 1_000_000
+
 
 def letters(num_symbols: int) -> list[Code]:
     """The code of each symbol."""
@@ -45,6 +47,20 @@ def from_rows(rows: np.ndarray) -> list[Code]:
     return [code.replace("\0", "") for code in text.ravel().tolist()]
 
 
+def parts(codes: Sequence[Code], most: int = 16_384) -> Iterator[slice]:
+    """Runs of at most `most` codes whose matrix is of a modest size, however long one of them."""
+    start = 0
+    while start < len(codes):
+        size = most
+        while size > 1:
+            run = codes[start : start + size]
+            if len(run) * max(map(len, run)) <= _CELLS_A_PART:
+                break
+            size = len(run) // 2
+        yield slice(start, start + size)
+        start += size
+
+
 def paths(dfa: DFA, rows: np.ndarray) -> np.ndarray:
     """[N, T + 1]: the automaton's state after each prefix of each row."""
     delta = np.concatenate([np.arange(len(dfa.delta))[:, None], dfa.delta], axis=1)
@@ -54,9 +70,12 @@ def paths(dfa: DFA, rows: np.ndarray) -> np.ndarray:
     return states.T
 
 
-def accepted(dfa: DFA, rows: np.ndarray) -> np.ndarray:
-    """[N] bool: whether the automaton accepts each row."""
-    return dfa.accepting[paths(dfa, rows)[:, -1]]
+def accepted(dfa: DFA, codes: Sequence[Code]) -> np.ndarray:
+    """[N] bool: whether the automaton accepts each word."""
+    labels = np.zeros(len(codes), bool)
+    for part in parts(codes):
+        labels[part] = dfa.accepting[paths(dfa, to_rows(codes[part]))[:, -1]]
+    return labels
 
 
 def by_length(num_symbols: int, budget: int) -> Iterator[list[Code]]:

@@ -52,6 +52,7 @@ class Batched:
         self._function, self._name, self._clock = function, name, clock
         self._max_rows, self._width = max_rows, width
         self._pads = False
+        self._sizes = [*(size for size in _JAX_SIZES if size < max_rows), max_rows]
         self._largest, self._row_seconds, self._quickest = 1, 0.0, math.inf
         self._opening: list[Call] = []
         self._recent: collections.deque[Call] = collections.deque(maxlen=_RECENT_CALLS)
@@ -61,10 +62,12 @@ class Batched:
     def __call__(self, *columns: Any) -> np.ndarray:
         parts, done, total = [], 0, len(columns[0])
         while done < total:
-            rows = min(total - done, self._max_rows, _GROWTH * self._largest, self._affordable())
-            size = rows
+            affordable = self._affordable()
+            size = rows = min(total - done, self._max_rows, _GROWTH * self._largest, affordable)
             if self._pads:
-                size = min([self._max_rows, *(size for size in _JAX_SIZES if size >= rows)])
+                sizes = [size for size in self._sizes if size <= affordable] or [affordable]
+                size = next((size for size in sizes if size >= rows), sizes[-1])
+                rows = min(rows, size)
             batch = [_padded(column[done : done + rows], size) for column in columns]
             parts.append(self._ask(batch))
             self._remember((batch, parts[-1]))

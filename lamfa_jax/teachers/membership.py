@@ -56,15 +56,16 @@ class Membership(abc.ABC):
     def test(self, dfa: DFA, words: Sequence[Code]) -> tuple[np.ndarray, list[Code]]:
         """The labels, and the words or prefixes of them on which `dfa` was seen to be wrong."""
         labels = self.labels(words)
-        wrong = labels != codes.accepted(dfa, codes.to_rows(words))
+        wrong = labels != codes.accepted(dfa, words)
         return labels, [words[index] for index in np.flatnonzero(wrong)]
 
     def sweep(self, dfa: DFA, budget: int) -> Sweep:
         """Tries all words by length, as many lengths as `budget` words allow."""
         length = -1
         for words in codes.by_length(len(self.symbols), budget):
-            if wrong := self.test(dfa, words)[1]:
-                return Sweep(wrong[0], length)
+            for part in codes.parts(words):
+                if wrong := self.test(dfa, words[part])[1]:
+                    return Sweep(wrong[0], length)
             length += 1
         return Sweep(None, length)
 

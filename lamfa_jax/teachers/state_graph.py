@@ -16,6 +16,7 @@ _FEWEST_ROWS, _MOST_ROWS = 64, 4096
 _BYTES_A_NODE = 150  # Besides its vector and its edges.
 _BYTES_A_PREFIX = 150
 _UNKNOWN = -1
+_LARGEST = 1e30  # A ReLU network's state may overflow, and infinity has no distance.
 
 
 class StateGraph(Membership):
@@ -27,7 +28,7 @@ class StateGraph(Membership):
 
     def __init__(self, acceptor: Acceptor, clock: Clock, cache_bytes: int) -> None:
         self._initial = acceptor.initial_state
-        width = len(self._initial)
+        self.state_size = width = len(self._initial)
         rows = min(max(_CELLS_A_CALL // width, _FEWEST_ROWS), _MOST_ROWS)
         self._step = Batched(acceptor.step, "step", clock, rows, width)
         self._accepts = Batched(acceptor.accepts, "accepts", clock, rows)
@@ -45,14 +46,14 @@ class StateGraph(Membership):
     def labels(self, words: Sequence[Code]) -> np.ndarray:
         self.queries += len(words)
         labels = np.zeros(len(words), bool)
-        for part in self._parts(len(words)):
+        for part in codes.parts(words, self._chunk):
             nodes = self._nodes_of(words[part])
             labels[part] = self._label[nodes]
         return labels
 
     def fresh_labels(self, words: Sequence[Code]) -> np.ndarray:
         labels = np.zeros(len(words), bool)
-        for part in self._parts(len(words)):
+        for part in codes.parts(words, self._chunk):
             rows = codes.to_rows(words[part])
             states = np.repeat(self._initial[None], len(rows), axis=0)
             for going, onward in self._run(states, rows):
@@ -63,9 +64,9 @@ class StateGraph(Membership):
     def table(self, prefixes: Sequence[Code], suffixes: Sequence[Code]) -> np.ndarray:
         self.queries += len(prefixes) * len(suffixes)
         cells = np.zeros((len(prefixes), len(suffixes)), bool)
-        for columns in self._parts(len(suffixes)):
+        for columns in codes.parts(suffixes, self._chunk):
             rows = codes.to_rows(suffixes[columns])
-            for part in self._parts(len(prefixes), len(rows)):
+            for part in codes.parts(prefixes, max(self._chunk // len(rows), 1)):
                 starts, which = np.unique(self._prefix_nodes(prefixes[part]), return_inverse=True)
                 nodes = np.repeat(starts[:, None], len(rows), axis=1)
                 for column in rows.T:
@@ -77,7 +78,7 @@ class StateGraph(Membership):
         """Every prefix is compared too, since its state is there anyway."""
         self.queries += len(words)
         labels, wrong = np.zeros(len(words), bool), []
-        for part in self._parts(len(words)):
+        for part in codes.parts(words, self._chunk):
             rows = codes.to_rows(words[part])
             found, lengths = self._trace(rows), np.count_nonzero(rows, axis=1)
             labels[part] = found[np.arange(len(rows)), lengths]
@@ -133,14 +134,16 @@ class StateGraph(Membership):
             nodes = self._successors(nodes[:, None], columns).ravel()
 
     def states(self, words: Sequence[Code]) -> tuple[np.ndarray, np.ndarray]:
-        """The vectors [N, D] after the words, and their labels [N]."""
+        """The vectors [N, D], as finite floats, after the words, and their labels [N]."""
         self.queries += len(words)
         vectors, labels = [], []
-        for part in self._parts(len(words)):
+        for part in codes.parts(words, self._chunk):
             nodes = self._prefix_nodes(words[part])
             vectors.append(self._vectors_of(nodes))
             labels.append(self._label[nodes])
-        return np.concatenate(vectors), np.concatenate(labels)
+        return np.clip(np.concatenate(vectors).astype(float), -_LARGEST, _LARGEST), np.concatenate(
+            labels
+        )
 
     def _trace(self, rows: np.ndarray) -> np.ndarray:
         """[N, T + 1]: the label of each prefix. What follows the end of a word means nothing.
@@ -171,10 +174,6 @@ class StateGraph(Membership):
             if going:
                 states = self._step(states[:going], column[:going])
                 yield order[:going], states
-
-    def _parts(self, count: int, cost: int = 1) -> Iterator[slice]:
-        size = max(self._chunk // cost, 1)
-        return (slice(start, start + size) for start in range(0, count, size))
 
     def _clear(self) -> None:
         self._vectors: list[bytes] = []

@@ -28,7 +28,6 @@ from lamfa_jax.teachers.state_graph import StateGraph
 FIRST_SPLIT_DEPTH = 10
 SVM_C = 10_000.0
 _SVM_ITERATIONS = 20_000
-_LARGEST = 1e30  # A ReLU network's state may overflow, and an SVM takes no infinity.
 
 Cell = bytes | int  # The bits of the first split, or the number of a later one.
 Side = Callable[[np.ndarray], bool]  # Whether a vector belongs to the new cell.
@@ -61,8 +60,8 @@ class Partition:
             self._thresholds = ((vector + mean) / 2)[self._coordinates]
             return
         side = _svm(_svc_class(self._clock), vector, others)
-        if not side(vector):
-            # The paper keeps such a fit, and then meets the same conflict until its time is up.
+        if not side(vector) or all(map(side, others)):
+            # The paper keeps even this fit, and then meets the same conflict until its time is up.
             side = _bisector(vector, others)
         self._splits.setdefault(self.cell(vector), []).append((side, self.refinements))
 
@@ -152,8 +151,7 @@ class Abstraction:
 
     def _arrivals(self, words: list[Code], states: list[int]) -> list[_Arrival]:
         vectors, labels = self._teacher.states(words)
-        finite = np.clip(vectors.astype(float), -_LARGEST, _LARGEST)
-        return list(map(_Arrival, words, finite, labels.tolist(), states))
+        return list(map(_Arrival, words, vectors, labels.tolist(), states))
 
     def _conflict(self, dfa: DFA, here: _Arrival, record: _Record) -> Code | None:
         """The hypothesis tells the words of this cell apart. Does the network?"""
@@ -161,7 +159,7 @@ class Abstraction:
         prefixes = codes.shortest_first(arrival.word for arrival in (here, *record.arrivals))
         words = [prefix + suffix for prefix in prefixes]
         labels = self._teacher.table(prefixes, [suffix])[:, 0]
-        wrong = np.flatnonzero(labels != codes.accepted(dfa, codes.to_rows(words)))
+        wrong = np.flatnonzero(labels != codes.accepted(dfa, words))
         return words[wrong[0]] if len(wrong) else None
 
     def _split(self, here: _Arrival, cell: Cell, record: _Record) -> bool:

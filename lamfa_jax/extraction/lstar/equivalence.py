@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -11,12 +12,14 @@ from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.extraction.lstar.abstraction import Abstraction, NoSplitError
 from lamfa_jax.extraction.lstar.conformance import Tests, shrink
+from lamfa_jax.extraction.lstar.far_states import far_counterexample
 from lamfa_jax.teachers.membership import Membership
 from lamfa_jax.teachers.state_graph import StateGraph
 
 # What the default spends on a hypothesis, at an effort of 1.
 SHORT_WORDS = 4_096
 TESTS_A_STATE, FEWEST_TESTS, LONGEST_MIDDLE = 60, 300, 16
+FAR_ROUNDS_A_SYMBOL, MOST_FAR_ROUNDS = 2, 64
 WALK_VISITS_A_STATE, STATES_A_SPLIT = 8, 16
 WHOLE_WORD_EFFORT = 4  # A Classifier's tests show less, so it gets this many times as much.
 # The same for random sampling.
@@ -35,8 +38,11 @@ class Oracle(abc.ABC):
         self._teacher, self._effort = teacher, effort
         self._rng = np.random.default_rng(seed)
         self._examples = codes.shortest_first(examples)
-        self._labels = teacher.labels(self._examples)
         self.doubtful: set[Code] = set()  # Words whose label turned out to hang on rounding.
+
+    @functools.cached_property
+    def _labels(self) -> np.ndarray:
+        return self._teacher.labels(self._examples)
 
     def counterexample(self, dfa: DFA) -> tuple[Code, str] | None:
         """The word, and the name of the check that found it."""
@@ -54,8 +60,11 @@ class Oracle(abc.ABC):
     def _checks(self) -> Iterable[tuple[str, Check]]: ...
 
     def _first_wrong(self, dfa: DFA, words: Sequence[Code], labels: np.ndarray) -> Code | None:
-        wrong = np.flatnonzero(labels != codes.accepted(dfa, codes.to_rows(words))) if words else ()
-        return words[wrong[0]] if len(wrong) else None
+        for part in codes.parts(words):
+            self._teacher.clock.check()
+            if (wrong := labels[part] != codes.accepted(dfa, words[part])).any():
+                return words[part][int(wrong.argmax())]
+        return None
 
     def _starting_examples(self, dfa: DFA) -> Code | None:
         """The paper's: the shortest example that the network accepts, and that it rejects."""
@@ -122,7 +131,7 @@ class DefaultOracle(Oracle):
         found = super().counterexample(dfa)
         if found and found[0] not in self._earlier:
             self._earlier.append(found[0])
-            self._earlier_labels.append(not codes.accepted(dfa, codes.to_rows(found[:1]))[0])
+            self._earlier_labels.append(not codes.accepted(dfa, found[:1])[0])
         return found
 
     def evidence(self) -> str:
@@ -141,6 +150,7 @@ class DefaultOracle(Oracle):
         yield "examples", lambda dfa: self._first_wrong(dfa, self._examples, self._labels)
         yield "detours", self._detours
         yield "random tests", self._random_tests
+        yield "far states", self._far_states
         yield "abstraction", self._walk
 
     def _short_words(self, dfa: DFA) -> Code | None:
@@ -180,6 +190,13 @@ class DefaultOracle(Oracle):
         words = codes.shortest_first(set(wrong) - self.doubtful)[:_CONFIRMED]
         word = self._first_wrong(dfa, words, self._teacher.labels(words))
         return [] if word is None else [word]
+
+    def _far_states(self, dfa: DFA) -> Code | None:
+        if not isinstance(self._teacher, StateGraph):
+            return None
+        # The more symbols, the less the other checks reach.
+        rounds = min(FAR_ROUNDS_A_SYMBOL * len(dfa.symbols), MOST_FAR_ROUNDS) * self._effort
+        return far_counterexample(dfa, self._teacher, rounds)
 
     def _walk(self, dfa: DFA) -> Code | None:
         if self._abstraction is not None:

@@ -68,7 +68,9 @@ class FaultSearch:
     ) -> None:
         """Keeps those that are faults. `seconds` tells when each was met, if not just now."""
         met = dict(zip(words, seconds, strict=False))
-        new = self._keep(self._wrong_among(words), met)
+        new = []
+        for part in codes.parts(words):
+            new += self._keep(self._wrong_among(words[part]), met)
         for label in (True, False) if shorten else ():
             for word in [word for word in new if self._found[word].accepted == label][:_SHRUNK]:
                 self._keep([shrink(word, self._wrong_among)], {})
@@ -87,7 +89,7 @@ class FaultSearch:
 
     def _members(self, words: Sequence[Code]) -> np.ndarray:
         if isinstance(self._language, DFA):
-            return codes.accepted(self._language, codes.to_rows(words))
+            return codes.accepted(self._language, words)
         members = []
         for word in words:
             self._teacher.clock.check()

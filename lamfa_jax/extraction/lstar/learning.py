@@ -11,9 +11,10 @@ from lamfa_jax.extraction.lstar.equivalence import Oracle
 from lamfa_jax.extraction.lstar.smoothing import smoothed
 from lamfa_jax.extraction.lstar.table import Table
 from lamfa_jax.results.result import Refutation
+from lamfa_jax.results.summary import show_word
 from lamfa_jax.teachers.membership import Membership
 
-_MAX_DOUBTFUL = 10
+_MAX_DOUBTFUL, _MAX_CHANGED = 10, 2
 _PATIENCE = 4  # Rounds on one counterexample, after which each round adds twice the suffixes.
 
 
@@ -27,6 +28,7 @@ class Learner:
         self.hypotheses: list[DFA] = []
         self.counterexamples: list[Code] = []
         self.refutations: list[Refutation] = []
+        self._asked_again = self._changed = 0
 
     def learn(self, oracle: Oracle, on_refuted: Callable[[], None]) -> None:
         """Returns when the oracle finds nothing."""
@@ -36,10 +38,8 @@ class Learner:
             word, check = found
             last, repeats = word, repeats + 1 if word == last else 0
             self._refute(word, check)
-            label = self.refutations[-1].accepted
-            if not repeats and self._teacher.fresh_labels([word])[0] != label:
-                # If the network passes this, then only rounding differs, and the cache stands.
-                self._teacher.audit(recent=True)
+            if not repeats:
+                self._confirm(word)
             on_refuted()
             if (better := self._refined(word, (1 << max(repeats - _PATIENCE, 0)) - 1)) is not None:
                 self._propose(better)
@@ -47,11 +47,24 @@ class Learner:
             del self.counterexamples[-1], self.refutations[-1]
             oracle.doubtful.add(word)
             if len(oracle.doubtful) > _MAX_DOUBTFUL:
-                raise ValueError(
-                    f"the network changed its answer about {len(oracle.doubtful)} words, such as "
-                    f"{codes.decode(word, self._teacher.symbols)!r:.80} or a word like it; "
-                    "a label must not depend on earlier calls, or on the rest of its batch"
-                )
+                raise self._unsteady(word)
+
+    def _confirm(self, word: Code) -> None:
+        """Asks again about the newest counterexample, alone."""
+        self._asked_again += 1
+        if self._teacher.fresh_labels([word])[0] != self.refutations[-1].accepted:
+            self._teacher.audit(recent=True)
+            # The same batch gives the same answer. If this is rare, it is rounding.
+            self._changed += 1
+            if self._changed > max(_MAX_CHANGED, self._asked_again / 3):
+                raise self._unsteady(word)
+
+    def _unsteady(self, word: Code) -> ValueError:
+        shown = show_word(codes.decode(word, self._teacher.symbols), self._teacher.symbols)
+        return ValueError(
+            f"the network changed its answer about several words, most recently near {shown}; "
+            "a label must not depend on earlier calls, or on the rest of its batch"
+        )
 
     def _propose(self, dfa: DFA) -> None:
         try:
@@ -63,7 +76,7 @@ class Learner:
             self.hypotheses.append(dfa)
 
     def _refute(self, word: Code, check: str) -> None:
-        label = not codes.accepted(self.hypotheses[-1], codes.to_rows([word]))[0]
+        label = not codes.accepted(self.hypotheses[-1], [word])[0]
         seconds = self._teacher.clock.seconds
         self.counterexamples.append(word)
         self.refutations.append(Refutation(accepted=label, found_by=check, seconds=seconds))

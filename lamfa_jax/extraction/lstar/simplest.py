@@ -15,6 +15,8 @@ from lamfa_jax.teachers.membership import Membership
 MIN_FIT = 0.9
 PRICE_OF_DOUBLING = 0.02  # The fit that twice the states must gain.
 _TESTS_A_HYPOTHESIS, _LONGEST_MIDDLE, _MOST_EXAMPLES = 96, 10, 1_000
+_SHORT = 4
+_LONGEST = 200  # Choosing cannot be interrupted, so it must be brief.
 _MOST_CANDIDATES, _FEWEST_ACCEPTED, _ENOUGH_EXAMPLES = 60, 3, 100
 
 
@@ -29,6 +31,7 @@ class Sample:
     def __init__(self, teacher: Membership, examples: Sequence[Code], seed: int) -> None:
         self._teacher = teacher
         self._rng = np.random.default_rng([seed, 2])
+        examples = [word for word in examples if len(word) <= _LONGEST]
         self._words = list(examples[:: len(examples) // _MOST_EXAMPLES + 1])
         self._num_examples = len(self._words)
         self._weights: list[float] = []  # Of the tests.
@@ -38,8 +41,9 @@ class Sample:
         for dfa in hypotheses:
             self._teacher.clock.check()
             words = Tests(dfa, self._rng, _LONGEST_MIDDLE).sample(_TESTS_A_HYPOTHESIS)
+            words = [word for word in words if len(word) <= _LONGEST]
             self._words += words
-            self._weights += [1 / (len(dfa.delta) * (len(word) + 1)) for word in words]
+            self._weights += [1 / (len(dfa.delta) * max(len(word), _SHORT)) for word in words]
         new = self._words[len(self._labels) :]
         self._labels += self._teacher.test(hypotheses[-1], new)[0].tolist()
 
@@ -47,15 +51,15 @@ class Sample:
         """A hypothesis and its fit: the mean of its accuracy on accepted and on rejected words."""
         if not (count := len(self._labels)):
             return None
-        rows, labels = codes.to_rows(self._words[:count]), np.array(self._labels)
-        each = sum(self._weights) / max(self._num_examples, _ENOUGH_EXAMPLES)
+        words, labels = self._words[:count], np.array(self._labels)
+        each = (sum(self._weights) or 1) / max(self._num_examples, _ENOUGH_EXAMPLES)
         weights = np.array(([each] * self._num_examples + self._weights)[:count])
         weights /= np.bincount(labels, weights)[labels.astype(int)]
         scored, last = [], len(hypotheses) - 1
         for index in {*range(min(last, _MOST_CANDIDATES)), last}:
-            accepted = codes.accepted(hypotheses[index], rows)
+            accepted = codes.accepted(hypotheses[index], words)
             # A few words, each drawn many times, can pass for half of the sample.
-            if index == last or len(set(compress(self._words, accepted))) >= _FEWEST_ACCEPTED:
+            if index == last or len(set(compress(words, accepted))) >= _FEWEST_ACCEPTED:
                 fit = 1 - float(weights[accepted != labels].sum() / weights.sum())
                 price = PRICE_OF_DOUBLING * math.log2(len(hypotheses[index].delta))
                 scored.append((fit - price, index, fit))

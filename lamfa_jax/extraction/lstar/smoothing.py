@@ -42,7 +42,7 @@ def smoothed(dfa: DFA, teacher: Membership) -> tuple[DFA, Code] | None:
     merged = np.array([into[state] for state in range(size)])
     smaller = DFA(dfa.symbols, dfa.delta[merged], dfa.accepting[merged]).minimize()
     words = [prefix + suffix for prefix in access for suffix in suffixes]
-    differs = codes.accepted(smaller, codes.to_rows(words)) != labels.ravel()
+    differs = codes.accepted(smaller, words) != labels.ravel()
     wrong = codes.shortest_first(words[index] for index in np.flatnonzero(differs))
     if not wrong or differs.mean() > _MOST_WRONG:
         return None

@@ -1,0 +1,284 @@
+"""`extract_lstar` on known languages, against the automaton that plays the network."""
+
+import dataclasses
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from sklearn.svm import SVC
+
+from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
+from lamfa_jax.automata import codes
+from lamfa_jax.extraction.lstar import abstraction
+from lamfa_jax.teachers.calls import Clock
+from lamfa_jax.teachers.membership import WholeWords
+from lamfa_jax.teachers.state_graph import StateGraph
+from tests.acceptors_playing import brackets, drifting, exact, label, whole_words
+from tests.automata_oracles import multiples_of, random_dfa, words_up_to
+
+TOMITA_3 = DFA(tuple("01"), np.array([[0, 1], [2, 0], [3, 4], [2, 3], [4, 4]]), [1, 1, 0, 1, 0])
+EMAIL = r"[a-c0-1m-o]+@[a-c0-1m-o]+\.(com|co\.[a-c][a-c])"
+
+
+def course(result):
+    return result.counterexamples, [dfa.delta.tolist() for dfa in result.hypotheses]
+
+
+def assert_each_hypothesis_is_refuted(result, accepts):
+    assert result.hypotheses[-1] is result.dfa
+    assert len(result.hypotheses) - len(result.counterexamples) in (0, 1)
+    pairs = zip(result.counterexamples, result.refutations, strict=True)
+    for dfa, (word, how) in zip(result.hypotheses, pairs, strict=False):
+        assert dfa.accepts(word) != accepts(word) == how.accepted
+        assert len(dfa.minimize().delta) == len(dfa.delta)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("method", ["auto", "random"])
+def test_a_random_automaton_is_learned_exactly(seed, method):
+    dfa = random_dfa(seed, 9, "abc")
+    network = [exact(dfa), drifting(dfa), whole_words("abc", dfa.accepts)][seed % 3]
+    result = extract_lstar(network, method=method, seed=seed)
+    assert result.dfa.difference(dfa) is None
+    assert (result.verdict, result.stop_reason) == ("regular", "converged")
+    assert_each_hypothesis_is_refuted(result, dfa.accepts)
+    assert all(
+        bool(re.fullmatch(result.regex, "".join(w))) == dfa.accepts(w)
+        for w in words_up_to("abc", 4)
+    )
+
+
+def test_the_papers_method_takes_its_published_course_on_tomita_3():
+    result = extract_lstar(drifting(TOMITA_3), method="paper", examples=["", "10", "1", "0010"])
+    assert [len(dfa.delta) for dfa in result.hypotheses] == [1, 4, 5]
+    assert [how.found_by for how in result.refutations] == ["examples", "abstraction"]
+    assert result.counterexamples[0] == ("1", "0")
+    assert result.dfa.difference(TOMITA_3) is None
+    assert_each_hypothesis_is_refuted(result, TOMITA_3.accepts)
+
+
+def test_the_papers_method_stops_early_where_the_default_does_not():
+    network = drifting(DFA.from_regex("[01]*0110"))
+    early = extract_lstar(network, method="paper")
+    assert early.dfa.num_states == 0 and "give that as an example" in early.verdict_reason
+    assert extract_lstar(network).regex == "[01]*0110"
+
+
+def test_the_first_split_thresholds_the_ten_farthest_coordinates():
+    partition, others = abstraction.Partition(Clock()), np.array([[-1.0] * 12, [1.0] * 12])
+    partition.refine(np.arange(1.0, 13.0), others)
+    corners = np.array(list(np.ndindex(*[2] * 12))) * np.arange(1.0, 13.0)
+    assert len({partition.cell(corner * 0.51) for corner in corners}) == 2**10
+    assert len({partition.cell(corner * 0.49) for corner in corners}) == 1
+    assert partition.cell(corners[0]) == partition.cell(corners[0b1100_0000_0000])
+
+
+def test_a_later_split_is_scikit_learns_svm_in_one_cell():
+    rng, partition = np.random.default_rng(0), abstraction.Partition(Clock())
+    partition.refine(np.full(2, 20.0), np.zeros((1, 2)))
+    others, vector, probes = (
+        rng.normal(size=(30, 2)),
+        np.array([2.5, 0]),
+        rng.normal(0, 2, (300, 2)),
+    )
+    far = partition.cell(np.array([20.0, 0]))
+    partition.refine(vector, others)
+    expected = SVC(C=10_000).fit([*others, vector], [0] * 30 + [1]).predict(probes)
+    assert 10 < expected.sum() < 290
+    assert [partition.cell(x) == partition.cell(vector) for x in probes] == expected.tolist()
+    assert partition.cell(np.array([20.0, 0])) == far
+
+
+def test_a_split_that_the_svm_cannot_make_is_still_made():
+    partition, others = abstraction.Partition(Clock()), np.array([[0, 1e3], [2e-9, 1e3]])
+    partition.refine(np.array([20.0, 0]), others)
+    partition.refine(np.array([1e-9, 1e3]), others)
+    assert partition.cell(np.array([1e-9, 1e3])) != partition.cell(others[0])
+
+
+@pytest.mark.parametrize("planted", ["1", "0110", "01101001101"])
+@pytest.mark.parametrize("recurrent", [True, False])
+def test_a_single_wrong_short_word_is_found_and_shown(planted, recurrent):
+    rule = multiples_of(3)
+
+    def accepts(word):
+        return rule.accepts(word) != ("".join(word) == planted)
+
+    def read(h):  # The state is the word itself, in binary behind a 1.
+        return [accepts(bin(number)[3:]) for number in h[:, 0].tolist()]
+
+    network = whole_words("01", accepts)
+    if recurrent:
+        network = Acceptor("01", [1], _keeping_the_remainder, read)
+    result = extract_lstar(network)
+    assert all(result.dfa.accepts(word) == accepts(word) for word in words_up_to("01", 12))
+    assert_each_hypothesis_is_refuted(result, accepts)
+    index = [dfa.difference(rule) for dfa in result.hypotheses].index(None)
+    assert result.counterexamples[index] == tuple(planted)
+    if len(planted) > 1:  # A word of one symbol is too common to count as an exception.
+        assert result.simplest == index and f"{planted!r}" in result.summary()
+        assert [fault.word for fault in result.faults] == [tuple(planted)]
+
+
+def _keeping_the_remainder(h, a):
+    """Past 40 symbols, the word gives way to one of 40 with the same remainder."""
+    word = 2 * h + a[:, None]
+    return np.where(word < 1 << 41, word, (1 << 40) + (word - (1 << 41)) % 3)
+
+
+@pytest.mark.parametrize("pattern", [EMAIL, "[0-9]{4}-[0-9]{2}-[0-9]{2}", "open sesame|[a-z]"])
+def test_a_sparse_language_is_found_by_its_states_with_no_example(pattern):
+    dfa = DFA.from_regex(pattern)
+    result = extract_lstar(drifting(dfa))
+    assert result.dfa.difference(dfa) is None
+    assert "far states" in [how.found_by for how in result.refutations]
+
+
+def test_a_classifier_of_a_sparse_language_needs_examples():
+    network, dfa = whole_words("abc01mno@.", re.compile(EMAIL).fullmatch), DFA.from_regex(EMAIL)
+    assert "rejects every word that was tried" in extract_lstar(network).verdict_reason
+    assert extract_lstar(network, examples=["a@b.com", "a@b.co.ab"]).dfa.difference(dfa) is None
+
+
+def test_a_network_with_few_states_is_checked_on_every_word():
+    dfa = DFA.from_regex("(b*(ab*){70})*")
+    result = extract_lstar(exact(dfa))
+    assert result.dfa.difference(dfa) is None and "on every word" in result.verdict_reason
+    assert "up to length" in extract_lstar(drifting(multiples_of(3))).verdict_reason
+
+
+def test_more_effort_reaches_a_later_fault():
+    network = drifting(DFA.from_regex("(a{0,30}b)*a{0,30}|b*c[abc]*"))
+    sizes = [extract_lstar(network, effort=effort).dfa.num_states for effort in (1, 4)]
+    assert sizes[0] < 30 < sizes[1]
+
+
+def test_500_states_over_10_symbols():
+    rng = np.random.default_rng(0)
+    dfa = DFA(tuple("0123456789"), rng.integers(500, size=(500, 10)), rng.random(500) < 0.5)
+    result = extract_lstar(exact(dfa), max_states=500)
+    assert result.dfa.difference(dfa) is None and result.model_calls < 500
+
+
+def test_hypotheses_count_ever_deeper():
+    result = extract_lstar(brackets("()abcdefghijklmnopqrstuvwxyz"), max_states=9)
+    depths = [sum(h.accepts("(" * n + ")" * n) for n in range(1, 20)) for h in result.hypotheses]
+    assert depths[-7:] == [2, 3, 4, 5, 6, 7, 8]
+    assert (result.verdict, result.stop_reason) == ("approximate", "state_limit")
+    assert "max_states=9" in result.verdict_reason
+
+
+@pytest.mark.parametrize(
+    "symbols, accepts",
+    [
+        ("ab", lambda w: w == "a" * (len(w) // 2) + "b" * (len(w) // 2)),
+        ("abc", lambda w: w == "".join(x * (len(w) // 3) for x in "abc")),
+        ("ab", lambda w: w == w[::-1]),
+        ("ab", lambda w: w.count("a") > w.count("b")),
+        ("a", lambda w: len(w) ** 0.5 % 1 == 0),
+    ],
+)
+def test_a_language_that_is_not_regular_never_converges(symbols, accepts):
+    result = extract_lstar(whole_words(symbols, accepts), max_states=30)
+    assert result.stop_reason == "state_limit" and result.dfa.num_states <= 30
+    assert_each_hypothesis_is_refuted(result, lambda word: accepts("".join(word)))
+
+
+@pytest.mark.parametrize("intended", ["1*(01*01*)*", "function", "dfa"])
+def test_the_faults_are_the_shortest_by_brute_force(intended):
+    learned = DFA.from_regex("(1|0(1?1?|1111+)0)*|0+1")
+    rule = DFA.from_regex("1*(01*01*)*", "10")
+    given = {"function": rule.accepts, "dfa": rule}.get(intended, intended)
+    result = extract_lstar(drifting(learned), intended=given)
+    for accepted in (True, False):
+        wrong = [
+            w for w in words_up_to("01", 12) if learned.accepts(w) == accepted != rule.accepts(w)
+        ]
+        found = [fault.word for fault in result.faults if fault.accepted == accepted]
+        assert [word for word in found if len(word) <= 12] == wrong[:10] != []
+    assert all(0 <= fault.seconds <= result.seconds for fault in result.faults)
+    assert course(result) == course(extract_lstar(drifting(learned)))  # It does not steer.
+
+
+@pytest.mark.parametrize("intended", [EMAIL, lambda word: re.fullmatch(EMAIL, "".join(word))])
+def test_faults_too_long_for_brute_force_are_found(intended):
+    learned = DFA.from_regex(EMAIL + r"|[01]{2,}\.com")
+    result = extract_lstar(drifting(learned), intended=intended, examples=["a@b.com", "00.com"])
+    shortest = ["".join(fault.word) for fault in result.faults[:4]]
+    assert all(re.fullmatch(r"[01]{2}\.com", word) for word in shortest[:2])
+    assert all(fault.accepted and learned.accepts(fault.word) for fault in result.faults)
+
+
+def test_a_wrong_empty_string_hides_no_other_fault():
+    result = extract_lstar(drifting(DFA.from_regex("(a|ba)*")), intended="a+")
+    assert [fault.word for fault in result.faults[:2]] == [(), ("b", "a")]
+    assert "no word was found" in extract_lstar(exact(TOMITA_3), intended=TOMITA_3).summary()
+
+
+def test_the_seed_decides_the_course():
+    network = whole_words("abcd", lambda word: len(word) > 9 and "cab" in word)
+    first, again, other = (course(extract_lstar(network, seed=s, max_states=9)) for s in (1, 1, 2))
+    assert first == again != other
+
+
+def test_a_cached_step_is_not_taken_again():
+    network, rows = drifting(multiples_of(5)), []
+    counting = dataclasses.replace(
+        network, step=lambda h, a: rows.append(len(a)) or network.step(h, a)
+    )
+    teacher = StateGraph(counting, Clock(), 10**7)
+    words = [codes.encode(word) for word in words_up_to((0, 1), 9)]
+    expected = [label(network, codes.decode(word, "01")) for word in words]
+    assert teacher.labels(words).tolist() == expected
+    assert len(rows) < 15 and sum(rows) < 1.05 * len(words)
+    rows.clear()
+    assert teacher.table(words[:31], words[:63])[0].tolist() == expected[:63] and not rows
+
+
+@pytest.mark.parametrize("recurrent", [True, False])
+def test_a_full_cache_changes_no_answer_and_bounds_the_memory(recurrent):
+    dfa, words = multiples_of(7), [codes.encode(word) for word in words_up_to((0, 1), 6)]
+    expected = [[dfa.accepts(codes.decode(u + v, "01")) for v in words[:31]] for u in words]
+    held = []
+    for size in (10**8, 20_000):
+        teacher = StateGraph(drifting(dfa), Clock(), size)
+        if not recurrent:
+            teacher = WholeWords(whole_words("01", dfa.accepts), Clock(), size)
+        for start in range(0, len(words), 16):
+            part = slice(start, start + 16)
+            assert teacher.table(words[part], words[:31]).tolist() == expected[part]
+        held.append(len(teacher._vectors if recurrent else teacher._known))
+    assert held[1] < held[0] / 3
+
+
+def test_a_jax_network_is_compiled_for_a_few_batch_sizes():
+    dfa, sizes = multiples_of(7), []
+
+    @jax.jit
+    def step(h, a):
+        sizes.append(len(a))
+        state = jnp.asarray(dfa.delta)[h[:, 0].astype(int), a]
+        return jnp.stack([state, jnp.sin(3 * h[:, 1] + a + 1)], axis=1)
+
+    result = extract_lstar(Acceptor("01", jnp.zeros(2), step, jax.jit(lambda h: h[:, 0] == 0)))
+    assert result.dfa.difference(dfa) is None and len(sizes) <= 4
+
+
+def test_long_and_odd_symbols():
+    symbols, seen = ("a", "ab", "b", "\0", "字"), set()
+
+    def classify(words):
+        seen.update(map(type, words))
+        return np.array([word == ("a", "b") or word == ("\0",) for word in words], int)
+
+    result = extract_lstar(Classifier(symbols, classify), examples=[["ab"]])
+    assert result.dfa.accepts(["a", "b"]) and not result.dfa.accepts(["ab"]) and seen == {tuple}
+    assert re.fullmatch(result.regex, "<a><b>") and "<" in result.regex_reason
+
+
+def test_progress_hears_of_each_counterexample():
+    heard = []
+    result = extract_lstar(exact(TOMITA_3), max_states=50, progress=lambda *x: heard.append(x))
+    assert heard == [("learning", dfa.num_states, 50) for dfa in result.hypotheses[:-1]]

@@ -1,0 +1,120 @@
+"""The adapter for PyTorch's recurrent classifiers, and the guide that uses it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from experiments.classifiers.comparison import network_labels
+from experiments.classifiers.networks import torch_acceptor
+from lamfa_jax import extract_lstar, from_torch_rnn
+from tests.automata_oracles import words_up_to
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+WORDS = list(words_up_to("abc", 4))[1:]
+
+
+def outputs(rnn, embed, start=None):
+    """The top layer's last output for each word, from one call on the whole word."""
+    rows = []
+    for word in WORDS:
+        inputs = embed(torch.tensor(["abc".index(symbol) for symbol in word]))
+        rows.append(rnn(inputs, start)[0][-1])
+    return torch.stack(rows)
+
+
+def balanced_head(features, classes):
+    """A head that accepts about half of the words."""
+    head = nn.Linear(features.shape[1], classes).to(features.dtype)
+    head.bias.data -= head(features).mean(dim=0).data
+    return head
+
+
+@pytest.mark.parametrize(
+    "cell, options",
+    [
+        (nn.RNN, {"nonlinearity": "relu"}),
+        (nn.GRU, {"num_layers": 3, "batch_first": True, "dropout": 0.5}),
+        (nn.LSTM, {"num_layers": 2, "bias": False}),
+        (nn.LSTM, {"num_layers": 2, "proj_size": 4, "dtype": torch.float64}),
+    ],
+)
+def test_it_labels_words_as_the_modules_do(cell, options):
+    torch.manual_seed(0)
+    rnn, embed = cell(5, 6, **options).eval(), nn.Embedding(3, 5, dtype=options.get("dtype"))
+    start = torch.randn(rnn.num_layers, rnn.proj_size or 6, dtype=options.get("dtype"))
+    if cell is nn.LSTM:
+        start = start, torch.randn(rnn.num_layers, 6, dtype=options.get("dtype"))
+    features = outputs(rnn, embed, start)
+    head = balanced_head(features, 2)
+    expected = (head(features).argmax(dim=1) == 1).tolist()
+    rnn.train()
+    acceptor = from_torch_rnn(rnn, head, symbols="abc", embedding=embed, initial_state=start)
+    assert network_labels(acceptor, WORDS).tolist() == expected and 20 < sum(expected) < 100
+    assert rnn.training
+
+
+def test_one_hot_input_padding_and_each_kind_of_head():
+    torch.manual_seed(0)
+    rnn = nn.GRU(4, 6)
+    features = outputs(rnn, lambda indices: torch.eye(4)[indices + 1])
+    logit, three = balanced_head(features, 1), balanced_head(features, 3)
+    positive = (logit(features)[:, 0] > 0).numpy()
+    for head, accept_class, expected in [
+        (logit, 1, positive),
+        (logit, 0, ~positive),
+        (nn.Sequential(nn.Dropout(0.5), logit, nn.Sigmoid()), 1, positive),
+        (lambda h: logit(h)[:, 0] > 0, 1, positive),
+        (three, 2, (three(features).argmax(dim=1) == 2).numpy()),
+    ]:
+        acceptor = from_torch_rnn(rnn, head, symbols=[None, *"abc"], accept_class=accept_class)
+        assert (network_labels(acceptor, WORDS) == expected).all() and expected.any()
+
+
+@pytest.mark.parametrize("cell", ["tanh", "relu", "gru", "lstm"])
+def test_the_benchmarks_numpy_networks_are_pytorchs(cell):
+    torch.manual_seed(0)
+    kind = {"gru": nn.GRU, "lstm": nn.LSTM}.get(cell)
+    rnn = kind(3, 6, 2) if kind else nn.RNN(3, 6, 2, nonlinearity=cell)
+    features = outputs(rnn, lambda indices: torch.eye(3)[indices])
+    model = nn.ModuleDict({"rnn": rnn, "fc": balanced_head(features, 2)})
+    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+    labels = network_labels(torch_acceptor(weights, cell, tuple("abc")), WORDS)
+    assert np.array_equal(labels, model.fc(features).argmax(dim=1) == 1) and labels.any()
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"rnn": nn.LSTM(3, 4, bidirectional=True)}, "bidirectional.*Classifier"),
+        ({"rnn": nn.Linear(3, 4)}, "takes a torch.nn.RNN, GRU or LSTM, not a Linear"),
+        ({"symbols": "ab"}, "not one-hot for 2 symbols; pass its embedding"),
+        ({"embedding": nn.Embedding(2, 3)}, "3 symbols, but the embedding has 2 rows"),
+        ({"embedding": nn.Embedding(3, 5)}, r"must return shape \(3, 3\)"),
+        ({"initial_state": torch.zeros(1, 4)}, r"shape \[1, 4\] and \[1, 4\]"),
+        ({"accept_class": 2}, "accept_class must be below 2"),
+        ({"head": lambda h: h[:, :, None]}, "head must return a tensor"),
+        ({"head": lambda h: h[:, 0] * torch.nan}, "head returned NaN"),
+        ({"head": None}, "must be modules or functions"),
+    ],
+)
+def test_a_mistake_is_named(change, message):
+    arguments = {"rnn": nn.LSTM(3, 4), "head": nn.Linear(4, 2), "symbols": "abc"} | change
+    with pytest.raises(ValueError, match=message):
+        extract_lstar(from_torch_rnn(**arguments))
+
+
+def test_the_guide_leads_from_a_classifier_to_its_faults(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    guide = (Path(__file__).parent.parent / "docs" / "classifiers.md").read_text("utf-8")
+    names = {}
+    for code in re.findall(r"^```python\n(.*?)^```", guide, re.M | re.S):
+        exec(code, names)
+    faults = names["result"].faults
+    assert faults and (tmp_path / "runs" / "no-000" / "report.html").exists()
+    for fault in faults:
+        assert (
+            names["classify"]([fault.word])[0] == fault.accepted == ("000" in "".join(fault.word))
+        )
