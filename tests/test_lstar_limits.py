@@ -175,6 +175,21 @@ def test_a_slow_teacher_ends_within_a_second_of_the_limit(monkeypatch, a_call, a
     assert result.dfa.accepts("") and result.dfa is result.hypotheses[-1]
 
 
+@pytest.mark.parametrize("limit", [3, 10, 30])
+def test_long_words_after_short_ones_do_not_overrun_the_limit(monkeypatch, limit):
+    now = [0.0]
+    monkeypatch.setattr(calls, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+
+    def classify(words):
+        now[0] += 1e-4 * sum(map(len, words))
+        return [len(word) % 2 == 0 for word in words]
+
+    symbols = [f"t{index}" for index in range(40)]
+    examples = [[first, second] * 500 for first in symbols for second in symbols[:10]]
+    result = extract_lstar(Classifier(symbols, classify), examples=examples, time_limit=limit)
+    assert result.stop_reason == "time_limit" and abs(now[0] - limit) < 1
+
+
 def test_no_time_at_all_still_gives_an_automaton():
     result = extract_lstar(GOOD, time_limit=1e-9, intended="0*")
     assert (result.stop_reason, result.regex) == ("time_limit", "[01]*")

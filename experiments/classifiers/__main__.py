@@ -9,7 +9,7 @@ Counts are of networks. States, seconds, queries and steps are medians, and agre
 import pathlib
 from collections.abc import Sequence
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from experiments.classifiers import comparison, faults, networks
 from experiments.classifiers.methods import METHODS
@@ -55,6 +55,7 @@ def main(argv: Sequence[str]) -> None:
     for flag, choices in ((_TABLES, TABLES), (_METHODS, tuple(METHODS))):
         if not flag.value or set(flag.value) - set(choices):
             raise app.UsageError(f"--{flag.name} takes some of {', '.join(choices)}")
+    logging.set_verbosity(logging.WARNING)
     try:
         _print_tables(_TABLES.value)
     except (OSError, ValueError) as error:

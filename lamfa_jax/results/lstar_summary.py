@@ -21,7 +21,7 @@ def summarize(result: LStarResult) -> str:
         ("states", f"{result.dfa.num_states}"),
         ("verdict", f"{result.verdict}: {result.verdict_reason}"),
     ]
-    return format_rows([*regex_rows(result), *rule, *_faults(result), *detail_rows(result)])
+    return format_rows([*_regex(result), *rule, *_faults(result), *detail_rows(result)])
 
 
 def detail_rows(result: LStarResult) -> Iterator[Row]:
@@ -51,6 +51,14 @@ def fault_heading(result: LStarResult) -> str | None:
         f"hypothesis {result.simplest}, {f'{pattern} with' if pattern else 'with'} {size}, "
         f"fits {percent(result.simplest_fit or 0)} of a sample, but not these words"
     )
+
+
+def _regex(result: LStarResult) -> Iterator[Row]:
+    """The long regex of a hypothesis that is known to be unfinished would only bury the faults."""
+    if result.verdict == "approximate" and len(result.regex or "") > _SHORT_REGEX:
+        yield "regex", f"{len(result.regex or ''):,} characters, not shown"
+    else:
+        yield from regex_rows(result)
 
 
 def _faults(result: LStarResult) -> Iterator[Row]:

@@ -11,6 +11,7 @@ import numpy as np
 _GROWTH = 8  # No batch is more than this many times the largest before it.
 _JAX_SIZES = (64, 512)
 _OVERRUN = 0.25  # Seconds past the deadline at which a call may be expected to end.
+_CAUTION = 2  # A call may take this many times as long as expected.
 _REPEAT_EVERY = 16
 _OPENING_CALLS, _OPENING_ROWS, _RECENT_CALLS = 10, 512, 16
 _ROUNDING = 1e-3  # An accelerator may round the same batch differently each time.
@@ -54,6 +55,7 @@ class Batched:
         self._pads = False
         self._sizes = [*(size for size in _JAX_SIZES if size < max_rows), max_rows]
         self._largest, self._row_seconds, self._quickest = 1, 0.0, math.inf
+        self._timed_length = 1
         self._opening: list[Call] = []
         self._recent: collections.deque[Call] = collections.deque(maxlen=_RECENT_CALLS)
         self._batches = self._rows = 0
@@ -62,7 +64,7 @@ class Batched:
     def __call__(self, *columns: Any) -> np.ndarray:
         parts, done, total = [], 0, len(columns[0])
         while done < total:
-            affordable = self._affordable()
+            affordable = self._affordable(columns[0][done : done + self._max_rows])
             size = rows = min(total - done, self._max_rows, _GROWTH * self._largest, affordable)
             if self._pads:
                 sizes = [size for size in self._sizes if size <= affordable] or [affordable]
@@ -82,15 +84,17 @@ class Batched:
         for call in self._recent if recent else self._opening:
             self._repeat(call)
 
-    def _affordable(self) -> int:
-        """The rows that there is time for. Only close to the deadline does this bind."""
+    def _affordable(self, rows: Any) -> int:
+        """How many such rows there is time for. Only close to the deadline does this bind."""
         if not self.calls:
             return 1
         left = self._clock.deadline + _OVERRUN - self._clock.seconds
         # The first calls may have been slow only because they compiled.
         if left < _OVERRUN or (self.calls > 2 and self._quickest > left):
             raise OutOfTimeError
-        return max(1, int(min(left / max(self._row_seconds, 1e-9), self._max_rows)))
+        longer = max(_longest(rows) / self._timed_length, 1)
+        seconds = max(self._row_seconds * longer, 1e-9) * _CAUTION
+        return max(1, int(min(left / seconds, self._max_rows)))
 
     def _ask(self, batch: list[Any]) -> np.ndarray:
         rows, start = len(batch[0]), time.monotonic()
@@ -102,6 +106,7 @@ class Batched:
         self._quickest = min(self._quickest, seconds)
         if 2 * rows >= self._largest or seconds < self._row_seconds * rows:
             self._largest, self._row_seconds = max(self._largest, rows), seconds / rows
+            self._timed_length = _longest(batch[0])
         return answer
 
     def _remember(self, call: Call) -> None:
@@ -117,12 +122,13 @@ class Batched:
 
     def _repeat(self, call: Call) -> None:
         batch, before = call
-        if self._affordable() < len(before):
+        if self._affordable(batch[0]) < len(before):
             return
         now = self._ask(batch)
         if np.array_equal(now, before):
             return
-        if self._width and np.allclose(now.astype(float), before.astype(float), *[_ROUNDING] * 2):
+        old, new = before.astype(float), now.astype(float)
+        if self._width and np.allclose(new, old, rtol=_ROUNDING, atol=_ROUNDING):
             return
         row = int(np.flatnonzero((now != before).reshape(len(now), -1).any(axis=1))[0])
         about = f" on {batch[0][row]!r:.80}" if isinstance(batch[0], list) else ""
@@ -159,6 +165,11 @@ class Batched:
                 "compare a probability with 0.5, or a logit with 0"
             )
         return answer.astype(bool)
+
+
+def _longest(rows: Any) -> int:
+    """Whole words cost by their length, and states all the same."""
+    return 1 + max(map(len, rows)) if isinstance(rows, list) else 1
 
 
 def _padded(rows: Any, size: int) -> Any:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,7 +58,7 @@ class Membership(abc.ABC):
         """The labels, and the words or prefixes of them on which `dfa` was seen to be wrong."""
         labels = self.labels(words)
         wrong = labels != codes.accepted(dfa, words)
-        return labels, [words[index] for index in np.flatnonzero(wrong)]
+        return labels, list(itertools.compress(words, wrong))
 
     def sweep(self, dfa: DFA, budget: int) -> Sweep:
         """Tries all words by length, as many lengths as `budget` words allow."""

@@ -3,6 +3,7 @@
 The search has its own cache and its own random numbers, and the learner never hears of it.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -85,7 +86,7 @@ class FaultSearch:
         if isinstance(self._language, DFA):
             return self._teacher.test(self._language, words)[1]
         wrong = self._teacher.labels(words) != self._members(words)
-        return [words[index] for index in np.flatnonzero(wrong)]
+        return list(itertools.compress(words, wrong))
 
     def _members(self, words: Sequence[Code]) -> np.ndarray:
         if isinstance(self._language, DFA):
