@@ -136,6 +136,17 @@ def test_a_bad_checkpoint_is_reported_and_left_alone(copy, harm, message):
     assert str(copy) in str(caught.value) and sorted(copy.rglob("*")) == before
 
 
+def test_damaged_arrays_leave_no_stray_traceback(copy, capfd, monkeypatch):
+    stray = []
+    monkeypatch.setattr(sys, "unraisablehook", stray.append)
+    for path in (copy / "finished" / "arrays").rglob("d/*"):
+        path.write_bytes(b"")
+    for _ in range(5):  # Whether a read outlives the first failure is a race.
+        with pytest.raises(checkpoints.CheckpointError, match="damaged"):
+            load(copy)
+    assert not stray and "Event loop" not in capfd.readouterr().err
+
+
 def test_an_unwritable_folder_is_found_before_training(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ValueError, match=r"cannot write checkpoints in .*file"):

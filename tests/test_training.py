@@ -1,5 +1,6 @@
 """Training, and its packed loss against a plain one that scores each word alone."""
 
+import collections
 import dataclasses
 import itertools
 import math
@@ -11,9 +12,11 @@ import pytest
 from lamfa_jax import train_model
 from lamfa_jax.data.dataset import DataConfig, Dataset, dataset_from_words, make_dataset
 from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit
-from lamfa_jax.models.corpus import Text, every_word
-from lamfa_jax.models.loss import corpus_loss
-from lamfa_jax.models.recipe import make_plan
+from lamfa_jax.models.batches import WordBatches
+from lamfa_jax.models.corpus import Text, every_word, prefix_trees
+from lamfa_jax.models.loss import corpus_loss, loss_of_logits
+from lamfa_jax.models.networks import Architecture, read_trees
+from lamfa_jax.models.recipe import TREE_BATCHES, make_plan
 
 LSTM = ModelConfig("lstm")
 FEW = Dataset("few", ("a", "b"), (("a",), ("a",), ("a", "b"), ()), (), (), None, 7)
@@ -30,8 +33,7 @@ def step_log_probs(params, model, word):
 def test_every_layout_gives_the_plain_loss(name):
     trained = fit(FEW, ModelConfig(name), TrainConfig(steps=0))
     params, model = trained.params, trained.apply_fn
-    rng = np.random.default_rng(0)
-    words = [tuple(map(str, rng.choice(["a", "b"], rng.integers(8)))) for _ in range(800)]
+    words = random_words(np.random.default_rng(0), 800, 7)
     scores = {word: step_log_probs(params, model, word).sum() for word in set(words)}
     plain = -np.mean([scores[word] for word in words])
     assert cross_entropy(params, model, words) == pytest.approx(plain, rel=1e-4)
@@ -40,6 +42,80 @@ def test_every_layout_gives_the_plain_loss(name):
         assert corpus_loss(params, model, corpus) == pytest.approx(plain, rel=1e-4)
     with pytest.raises(ValueError, match="no symbol 'c'"):
         cross_entropy(params, model, ["abc"])
+
+
+def random_words(rng, count, longest):
+    return [
+        tuple(map(str, rng.choice(["a", "b"], rng.integers(longest + 1)))) for _ in range(count)
+    ]
+
+
+def test_a_gpt_reads_trees_as_it_reads_each_word():
+    config = ModelConfig("gpt_tiny")
+    trained, words = (
+        fit(FEW, config, TrainConfig(steps=0)),
+        random_words(np.random.default_rng(0), 60, 7),
+    )
+    trees = prefix_trees(Text(words, "ab"), 1.0)
+    read = jax.jit(read_trees, static_argnums=0)
+    logits, _ = read(Architecture.of(config, "ab", 7), trained.params, trees.tokens, trees.depths)
+    plain = -np.mean([step_log_probs(trained.params, trained.apply_fn, w).sum() for w in words])
+    assert len(trees.tokens) > 1
+    assert loss_of_logits(logits, trees) == pytest.approx(plain, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tempering_changes_the_weights_of_prefixes_and_not_their_targets(seed):
+    rng = np.random.default_rng(seed)
+    words, max_len = random_words(rng, rng.integers(1, 80), seed), rng.integers(1, 9)
+    following = collections.defaultdict(lambda: np.zeros(4))
+    for word in words:
+        ids = (1, *(2 + "ab".index(symbol) for symbol in word), 0)
+        for size in range(1, min(len(word), max_len) + 2):
+            following[ids[:size]][ids[size]] += 1
+    trees = prefix_trees(Text(words, "ab", max_len), 0.5)
+    weights, path = collections.Counter(), ()
+    for token, target, weight, depth in zip(
+        *map(np.ravel, (*trees[:3], trees.depths)), strict=True
+    ):
+        path = (*path[:depth], token)
+        if weight:
+            weights[path] += weight
+            assert trees.distributions[target] == pytest.approx(
+                following[path] / sum(following[path])
+            )
+    unit = weights[1,] / len(words) ** 0.5
+    expected = {path: unit * counts.sum() ** 0.5 for path, counts in following.items()}
+    assert weights == pytest.approx(expected, rel=1e-5)
+
+
+def test_trees_are_for_gpts_on_few_prefixes():
+    gpt = ModelConfig("gpt_nano").preset
+    depth = TREE_BATCHES * gpt.on_trees.prefixes - 3  # With the root and two leaves, the limit.
+    few = [("a",) * depth + (last,) for last in "ab"]
+    assert make_plan(TrainConfig(), gpt, few).tree_prefixes
+    assert not make_plan(TrainConfig(), gpt, [*few, ("b",)]).tree_prefixes
+    assert not make_plan(TrainConfig(), LSTM.preset, few).tree_prefixes
+    for config in (TrainConfig("paper"), TrainConfig(batch_size=8)):
+        assert not make_plan(config, gpt, few).tree_prefixes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_of_the_papers_epochs_deals_every_word_once(seed):
+    words = random_words(np.random.default_rng(seed), 26, 7)
+    batches = WordBatches(Text(words, "ab"), 8, 10)
+
+    def dealt(first, count):
+        drawn = batches.draw((seed,), first, count)
+        assert drawn.weights.sum(axis=(0, 2)) == pytest.approx(1)
+        steps = (drawn.targets[:, step][drawn.weights[:, step] > 0] for step in range(count))
+        return [sorted("".join(". ab"[t] for t in step).split(".")[:-1]) for step in steps]
+
+    steps = dealt(0, 6)
+    assert list(map(len, steps)) == [10, 10, 6] * 2 and steps[:3] != steps[3:]
+    for epoch in (steps[:3], steps[3:]):
+        assert sorted(itertools.chain(*epoch)) == sorted(map("".join, words))
+    assert dealt(2, 3) == steps[2:5]
 
 
 def test_the_lstm_learns_parity():
