@@ -12,6 +12,7 @@ from lamfa_jax.models.tokens import END, START
 from lamfa_jax.progress import Progress
 
 _POSITIONS = 16
+_RANK = 32
 _STOPPING = 0.25
 
 
@@ -63,14 +64,19 @@ def wide_params(tokens: int, width: int) -> dict[str, jax.Array]:
     odds = 1 / np.arange(1.0, tokens + 1)
     odds[END] = odds[2:].sum() * _STOPPING / (1 - _STOPPING)
     odds[START] = 1e-9
-    shapes = {"embed": (tokens, width), "positions": (_POSITIONS, width), "mix": (width, width)}
+    shapes = {
+        "embed": (tokens, width),
+        "positions": (_POSITIONS, width),
+        "mix": (width, width),
+        "head": (_RANK, tokens),
+    }
     params = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     return jax.device_put(params | {"bias": np.log(odds).astype(np.float32)})
 
 
 def wide_apply(params: Any, tokens: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """One causal layer, and a head tied to the embedding."""
+    """One causal layer. The head reads few of the features, which saves time and not logits."""
     width = len(params["mix"])
     read = params["embed"][tokens] + params["positions"][: tokens.shape[1]]
     features = jnp.tanh(read.cumsum(axis=1) @ params["mix"] / width**0.5)
-    return features @ params["embed"].T * (0.5 / width**0.5) + params["bias"], features
+    return features[..., :_RANK] * (0.5 / _RANK**0.5) @ params["head"] + params["bias"], features
