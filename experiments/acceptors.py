@@ -27,7 +27,7 @@ from lamfa_jax.results.summary import percent
 SMALL = (*(f"tomita{number}" for number in range(1, 8)), "a_star", "ab_plus", "first_equals_last")
 MODELS = ("lstm", "gru")
 TABLES = ("small", "email", "parentheses")
-_SHOWN = 6  # Faults of each kind.
+_SHOWN = {"email": 6, "parentheses": 2}  # Faults of each kind.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +90,7 @@ def small_languages(seeds: int, time_limit: float, folder: str | None) -> None:
         )
     for (language, model, seed), each in faulty:
         fault, index = each.faults[0], each.score.exact_hypothesis
-        found = "the result" if each.score.exact else f"`hypotheses[{index}]`"
+        found = "the result" if each.score.exact else f"hypothesis {index}"
         shortest = f"{_verb(fault)} a word of {len(fault.word)} symbols"
         where = "no hypothesis" if index is None else found
         print_row([f"`{language}`", model, seed, shortest, where, each.result.dfa.num_states])
@@ -101,7 +101,9 @@ def wrong_strings(language: str, time_limit: float, folder: str | None) -> None:
     figures, result = each.figures, each.result
     print_heading(f"`{language}`, an LSTM with seed 0", ["String", "The network", "Found after"])
     for label in (True, False):
-        for fault in [fault for fault in each.faults if fault.accepted == label][:_SHOWN]:
+        for fault in [fault for fault in each.faults if fault.accepted == label][
+            : _SHOWN[language]
+        ]:
             word = "".join(fault.word)
             print_row([f"`{word}`", f"wrongly {_verb(fault)}", f"{fault.seconds:.2f} s"])
     print(

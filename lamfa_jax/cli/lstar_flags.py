@@ -57,7 +57,7 @@ def lstar_job(values: flags.FlagValues) -> LStarJob:
         values["dataset"].value = DEFAULT_DATASET
     source = ("dataset", "regex", "num_strings", "keep_empty", "max_len", "seed")
     return LStarJob(
-        data=LabelledConfig(**{name: values[name].value for name in source}, examples=examples),
+        data=LabelledConfig(**{name: getattr(values, name) for name in source}, examples=examples),
         model=MODEL.build(values),
         training=TRAINING.build(values, seed=values.seed),
         arguments={

@@ -90,5 +90,5 @@ def rows(
         action = "accepts" if result.dfa.accepts(scored.difference) else "rejects"
         word = show_word(scored.difference, acceptor.symbols)
         index = scored.exact_hypothesis
-        earlier = "" if index is None else f"; hypotheses[{index}] is the true language"
+        earlier = "" if index is None else f"; hypothesis {index} is the true language"
         yield "truth", f"differs: the automaton wrongly {action} {word}{earlier}"

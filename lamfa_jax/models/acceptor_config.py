@@ -47,6 +47,7 @@ class Plan:
 
     @classmethod
     def of(cls, config: TrainConfig) -> "Plan":
-        given = {field: getattr(config, field.name) for field in dataclasses.fields(cls)}
+        defaults = vars(cls())
+        given = {name: getattr(config, name) for name in defaults}
         # JSON takes no NumPy number, and would tell 1 from 1.0.
-        return cls(**{f.name: type(f.default)(v) for f, v in given.items() if v is not None})
+        return cls(**{name: type(defaults[name])(x) for name, x in given.items() if x is not None})
