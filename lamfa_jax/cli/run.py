@@ -95,7 +95,7 @@ def _train_and_extract(job: Job, dataset: Dataset, mesh: "Mesh | None") -> tuple
         from lamfa_jax.models.api import fit
 
         arguments = extraction_arguments(job, dataset)
-        trained = fit(dataset, job.model, job.training, job.checkpoint_dir, progress)
+        trained = fit(dataset, job.model, job.training, job.checkpoint_dir, progress, mesh=mesh)
 
         def extract(min_prob: float | None) -> Result:
             chosen: dict[str, Any] = arguments | {"min_prob": min_prob, "progress": progress}
