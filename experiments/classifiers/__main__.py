@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 from absl import app, flags, logging
 
-from experiments.classifiers import comparison, faults, networks
+from experiments.classifiers import checks, comparison, faults, networks
 from experiments.classifiers.methods import METHODS
 
-TABLES = ("large", "zoo", "tomita", "parentheses", "faults")
+TABLES = ("large", "zoo", "tomita", "parentheses", "faults", "checks")
 
 _TABLES = flags.DEFINE_list("tables", list(TABLES), "Which tables to print.")
 _METHODS = flags.DEFINE_list("methods", list(METHODS), "Which methods to compare.")
@@ -31,8 +31,10 @@ def _data(name: str) -> pathlib.Path:
 
 def _print_tables(tables: Sequence[str]) -> None:
     limit, seed = _TIME_LIMIT.value, _SEED.value
-    zoo = [*networks.clean_zoo(_data("rnn_zoo"))] if "zoo" in tables else []
-    weiss = [*networks.weiss(_data("weiss_rnns"))] if set(tables) - {"large", "zoo"} else []
+    zoo = [*networks.clean_zoo(_data("rnn_zoo"))] if {"zoo", "checks"} & set(tables) else []
+    weiss = (
+        [*networks.weiss(_data("weiss_rnns"))] if set(tables) - {"large", "zoo", "checks"} else []
+    )
     sets = {
         "zoo": ("The clean networks of the zoo", zoo),
         "tomita": ("Tomita languages", [network for network in weiss if network.target]),
@@ -43,6 +45,8 @@ def _print_tables(tables: Sequence[str]) -> None:
             faults.print_large(seed)
         elif name == "faults":
             faults.print_faults(weiss, limit, seed)
+        elif name == "checks":
+            checks.print_checks(zoo, seed)
         else:
             title, chosen = sets[name]
             comparison.compare(chosen[0], _METHODS.value, limit, seed)  # Imports and compiles.

@@ -1,6 +1,5 @@
 """Every method on every network of a set, summed up in one table."""
 
-import collections
 import dataclasses
 import statistics
 from collections.abc import Sequence
@@ -120,9 +119,4 @@ def print_comparison(
             for name in ("auto", "aalpy")
         )
         print(f"\nAALpy's median time is {theirs / ours:.1f} times the default's.")
-    if "auto" in names:
-        scores = by_method[names.index("auto")]
-        checks = collections.Counter(check for x in scores for check in x.outcome.checks)
-        counts = ", ".join(f"{check} {count:,}" for check, count in checks.most_common())
-        print(f"\nThe default's counterexamples came from: {counts}.")
     return by_method

@@ -35,7 +35,6 @@ class Outcome:
     counterexamples: Sequence[Word]  # Number i refutes hypothesis i.
     queries: int
     finished: bool  # No limit ended the run.
-    checks: Sequence[str] = ()  # Which one found each counterexample.
     seconds: float = 0.0
     steps: int = 0  # Rows that the network's step function was given.
 
@@ -69,8 +68,7 @@ def _lstar(task: Task, **options: Any) -> Outcome:
     options |= {"time_limit": task.time_limit, "seed": task.seed}
     result = extract_lstar(task.acceptor, examples=task.examples, **options)
     finished = result.stop_reason == "converged"
-    checks = [refutation.found_by for refutation in result.refutations]
-    return Outcome(result.hypotheses, result.counterexamples, result.queries, finished, checks)
+    return Outcome(result.hypotheses, result.counterexamples, result.queries, finished)
 
 
 def _aalpy(task: Task) -> Outcome:

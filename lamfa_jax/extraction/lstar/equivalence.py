@@ -46,7 +46,7 @@ class Oracle(abc.ABC):
 
     def counterexample(self, dfa: DFA) -> tuple[Code, str] | None:
         """The word, and the name of the check that found it."""
-        for name, check in self._checks():
+        for name, check in self.checks():
             word = check(dfa)
             if word is not None and word not in self.doubtful:
                 return word, name
@@ -57,7 +57,7 @@ class Oracle(abc.ABC):
         """What the last hypothesis has passed, if there was no counterexample."""
 
     @abc.abstractmethod
-    def _checks(self) -> Iterable[tuple[str, Check]]: ...
+    def checks(self) -> Iterable[tuple[str, Check]]: ...
 
     def _first_wrong(self, dfa: DFA, words: Sequence[Code], labels: np.ndarray) -> Code | None:
         for part in codes.parts(words):
@@ -86,7 +86,7 @@ class PaperOracle(Oracle):
             "nothing else was tested"
         )
 
-    def _checks(self) -> Iterable[tuple[str, Check]]:
+    def checks(self) -> Iterable[tuple[str, Check]]:
         yield "examples", self._starting_examples
         yield "abstraction", self._abstraction.counterexample
 
@@ -96,7 +96,7 @@ class SamplingOracle(Oracle):
         count = SAMPLES_A_LENGTH * self._effort
         return f"the network agrees on {count:,} random words of each length to {LONGEST_SAMPLE}"
 
-    def _checks(self) -> Iterable[tuple[str, Check]]:
+    def checks(self) -> Iterable[tuple[str, Check]]:
         yield "examples", self._starting_examples
         yield "random words", self._sample
 
@@ -124,6 +124,7 @@ class DefaultOracle(Oracle):
             self._effort *= WHOLE_WORD_EFFORT
         self._length = self._tested = self._longest = 0
         self._complete = False
+        self._tests: tuple[DFA, Tests] | None = None
         self._earlier: list[Code] = []
         self._earlier_labels: list[bool] = []
 
@@ -142,7 +143,7 @@ class DefaultOracle(Oracle):
             f"and on {self._tested:,} tests of up to {self._longest:,} symbols"
         )
 
-    def _checks(self) -> Iterable[tuple[str, Check]]:
+    def checks(self) -> Iterable[tuple[str, Check]]:
         yield "short words", self._short_words
         if self._complete:
             return
@@ -156,25 +157,28 @@ class DefaultOracle(Oracle):
     def _short_words(self, dfa: DFA) -> Code | None:
         sweep = self._teacher.sweep(dfa, max(SHORT_WORDS * self._effort, 4 * dfa.delta.size))
         self._length, self._complete = sweep.length, sweep.complete
-        self._tested, self._longest = (
-            len(self._examples),
-            len(max(self._examples, key=len, default="")),
-        )
+        self._tested = len(self._examples)
+        self._longest = max(map(len, self._examples[-1:]), default=0)
         return sweep.wrong
 
     def _repeat(self, dfa: DFA) -> Code | None:
         return self._first_wrong(dfa, self._earlier, np.array(self._earlier_labels, bool))
 
+    def _tests_of(self, dfa: DFA) -> Tests:
+        if self._tests is None or self._tests[0] is not dfa:
+            self._tests = dfa, Tests(dfa, self._rng, LONGEST_MIDDLE * self._effort)
+        return self._tests[1]
+
     def _detours(self, dfa: DFA) -> Code | None:
-        self._tests = Tests(dfa, self._rng, LONGEST_MIDDLE * self._effort)
-        return self._run(dfa, self._tests.detours())
+        return self._run(dfa, self._tests_of(dfa).detours())
 
     def _random_tests(self, dfa: DFA) -> Code | None:
+        def still_wrong(words: Sequence[Code]) -> list[Code]:
+            return self._confirmed(dfa, self._teacher.test(dfa, words)[1])
+
         count = max(TESTS_A_STATE * len(dfa.delta), FEWEST_TESTS) * self._effort
-        word = self._run(dfa, self._tests.random(count))
-        return word and shrink(
-            word, lambda words: self._confirmed(dfa, self._teacher.test(dfa, words)[1])
-        )
+        word = self._run(dfa, self._tests_of(dfa).random(count))
+        return word and shrink(word, still_wrong)
 
     def _run(self, dfa: DFA, batches: Iterable[list[Code]]) -> Code | None:
         for words in batches:

@@ -1,0 +1,39 @@
+"""What each check of the default method finds when it runs alone, which decides their order."""
+
+import collections
+import statistics
+import time
+from collections.abc import Sequence
+
+from experiments.benchmarks.runs import print_heading, print_row
+from experiments.classifiers.networks import Network
+from lamfa_jax.extraction.lstar.api import extract_lstar
+from lamfa_jax.extraction.lstar.equivalence import DefaultOracle
+from lamfa_jax.teachers.calls import Clock
+from lamfa_jax.teachers.membership import CACHE_BYTES
+from lamfa_jax.teachers.state_graph import StateGraph
+
+CHECKS = ("short words", "detours", "random tests", "far states", "abstraction")
+_MAX_STATES = 14
+
+
+def print_checks(networks: Sequence[Network], seed: int) -> None:
+    """Each check meets each small hypothesis that the default refuted, with a cache of its own."""
+    seconds, lengths = collections.defaultdict(list), collections.defaultdict(list)
+    for network in networks:
+        result = extract_lstar(network.acceptor, max_states=_MAX_STATES, seed=seed)
+        for dfa in result.hypotheses[: len(result.counterexamples)]:
+            for name in CHECKS:
+                teacher = StateGraph(network.acceptor, Clock(), CACHE_BYTES)
+                check = dict(DefaultOracle(teacher, [], seed, 1).checks())[name]
+                start = time.perf_counter()
+                word = check(dfa)
+                seconds[name].append(time.perf_counter() - start)
+                lengths[name] += [] if word is None else [len(word)]
+    columns = ["Check", "Refuted", "Mean length of the word", "Median time, ms"]
+    print_heading(f"Checks alone: {len(seconds[CHECKS[0]])} wrong hypotheses", columns)
+    for name in CHECKS:
+        length = f"{statistics.mean(lengths[name]):.1f}" if lengths[name] else ""
+        print_row(
+            [name, len(lengths[name]), length, f"{1e3 * statistics.median(seconds[name]):.2f}"]
+        )
