@@ -40,7 +40,8 @@ def products(repeats: int) -> list[Rate]:
     ours.start_cold()
     matrix = np.random.default_rng(0).standard_normal((_SIDE, _SIDE), np.float32)
     other, size, flops = matrix.copy(), f"{_SIDE:,} × {_SIDE:,} product", 2.0 * _SIDE**3
-    left, right, product = *jax.device_put((matrix, other)), jax.jit(lambda a, b: a @ b)
+    left, right = jax.device_put((matrix, other))
+    product = jax.jit(lambda a, b: a @ b)
     return [
         _rate(f"{size}, XLA", flops, lambda: product(left, right), repeats),
         _rate(f"{size}, NumPy ({blas('numpy')})", flops, lambda: matrix @ other, repeats),
@@ -52,7 +53,7 @@ def clustering_kernels(count: int, width: int, k: int, repeats: int) -> list[Rat
     rng = np.random.default_rng(0)
     points, weights = rng.standard_normal((count, width), np.float32), np.full(count, 1 / count)
     prepared, draws = Points(points, weights), rng.random(k)
-    moves = rng.integers([[k], [_SYMBOLS], [k]], size=(3, count))
+    sources, symbols, targets = rng.integers([[k], [_SYMBOLS], [k]], size=(3, count))
     passes = {
         f"{_STEPS} Lloyd steps": (_STEPS + 1, lambda: prepared.improve(points[:k], _STEPS)),
         "nearest centres": (1, lambda: nearest_centers(points, points[:k])),
@@ -64,7 +65,9 @@ def clustering_kernels(count: int, width: int, k: int, repeats: int) -> list[Rat
     ]
 
     def count_moves() -> object:
-        return count_sparsely(*moves, weights=weights, num_clusters=k, num_symbols=_SYMBOLS)
+        return count_sparsely(
+            sources, symbols, targets, weights, num_clusters=k, num_symbols=_SYMBOLS
+        )
 
     return [*rates, _rate(f"counts: {count:,} moves", count, count_moves, repeats)]
 

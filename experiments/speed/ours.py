@@ -106,7 +106,7 @@ def extraction(folder: pathlib.Path, as_plain: bool, repeats: int) -> Extracted:
     model = trained.apply_fn
     if not as_plain:
         return _extracted(functools.partial(extract_dfa, trained.params, model), repeats)
-    described = {"symbols": model.symbols, "bos_id": model.bos_id, "eos_id": model.eos_id}
+    described = {name: getattr(model, name) for name in ("symbols", "bos_id", "eos_id")}
     extract = functools.partial(extract_dfa, trained.params, model.apply, **described)
     return _extracted(extract, repeats)
 

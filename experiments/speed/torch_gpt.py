@@ -24,8 +24,9 @@ class TorchGPT:
         for index in range(sum(name.startswith("block_") for name in params)):
             block = params[f"block_{index}"]
             mixed = _dense(block["qkv"], _norm(block["attention_norm"], x))
-            parts = mixed.view(batch, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-            attended = functional.scaled_dot_product_attention(*parts, is_causal=True)
+            mixed = mixed.view(batch, length, 3, self._heads, -1)
+            query, key, value = mixed.permute(2, 0, 3, 1, 4)
+            attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
             x = x + _dense(block["attention_out"], attended.transpose(1, 2).reshape(x.shape))
             hidden = _dense(block["mlp_in"], _norm(block["mlp_norm"], x))
             x = x + _dense(block["mlp_out"], functional.gelu(hidden, approximate="tanh"))
