@@ -25,7 +25,8 @@ class Batch(NamedTuple):
         """With rows that weigh nothing added, to make this many."""
         extra = ((0, rows - len(self.tokens)), (0, 0), (0, 0))
         tokens = np.pad(self.tokens, extra, constant_values=START)
-        return Batch(tokens, *(part if part is None else np.pad(part, extra) for part in self[1:]))
+        depths = None if self.depths is None else np.pad(self.depths, extra)
+        return Batch(tokens, np.pad(self.targets, extra), np.pad(self.weights, extra), depths)
 
 
 class RowBatches:
