@@ -18,7 +18,8 @@ from experiments.paper.main import main
 from experiments.paper.plan import METHODS, Flags, make_tasks
 from experiments.paper.records import Cell
 from experiments.paper.results import Results, rate, spread
-from lamfa_jax.data.dataset import DataConfig
+from experiments.paper.subject import in_distribution
+from lamfa_jax.data.dataset import DataConfig, make_dataset
 
 ROOT = Path(__file__).parent.parent
 STORED = ROOT / "tests" / "stored" / "grid_v1"
@@ -148,6 +149,17 @@ def test_the_default_is_the_papers_grid_without_the_empty_string():
     assert {(t.cell.language, t.cell.model) for t in tasks} == set(published.CELLS)
     assert len(tasks) == 15 * 6 and not any(task.data.keep_empty for task in tasks)
     assert len(grid.real_dates()) == 123 * 365 + 30 + 75  # Whole years, leap days, and 2023's.
+
+
+def test_held_out_strings_are_a_fresh_draw_or_else_unseen():
+    config = DataConfig("end0", num_strings=20_000, keep_empty=False)
+    data = make_dataset(config)
+    found, pool = in_distribution(config, data), data.train + data.validation
+    assert len(found) == len(data.validation) and sorted(found) != sorted(data.validation)
+    ours, theirs = (sum(map(len, words)) / len(words) for words in (found, pool))
+    assert ours == pytest.approx(theirs, abs=0.1)
+    alter = make_dataset(DataConfig("alter"))
+    assert in_distribution(DataConfig("alter"), alter) == list(alter.validation)
 
 
 def test_the_time_left_follows_the_most_similar_tasks():

@@ -1,5 +1,6 @@
 """The grid's program: run what is missing, then write the tables and figures."""
 
+import io
 import os
 import pathlib
 import sys
@@ -25,6 +26,8 @@ example: ./run_all.sh --languages=end0,div3 --models=lstm --seeds=0,1,2"""
 
 def main(args: Sequence[str]) -> int:
     """Returns 0, or 1 if a cell failed, or 2 for bad input. A missed target is only reported."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The tables hold ± and ε.
     if HELP_FLAGS.intersection(args):
         print(_USAGE, flag_groups.describe([FLAGS]), sep="\n")
         return 0

@@ -112,7 +112,11 @@ def _runs(results: Results) -> str:
         models = ", ".join(dict.fromkeys(cell.model for cell in cells))
         seeds = sorted({cell.seed for cell in cells})
         named = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-        return f"{len(cells)} networks ({models}; {named})" if cells else "not run"
+        return (
+            f"{len(cells)} network{'s' * (len(cells) > 1)} ({models}; {named})"
+            if cells
+            else "not run"
+        )
 
     ablated = list(dict.fromkeys(r.cell for r in results.records if r.part in ABLATIONS))
     machines = sorted({record.machine for record in results.records} - {""})

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Sequence
 from experiments.paper import records
 from experiments.paper.plan import NETWORK, Task
 from experiments.paper.records import Record
+from experiments.paper.results import rate
 from experiments.paper.worker import Worker
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.results import atomic
@@ -109,9 +110,9 @@ def _outcome(found: Sequence[Record]) -> str:
     for record in found:
         if record.error:
             return f"{record.part} FAILED: {record.error}"
-    said = [f"network {r.network.valid:.2f}% valid" for r in found if r.network]
+    said = [f"network {rate(r.network.valid)}% valid" for r in found if r.network]
     for auto in (r.automaton for r in found if r.automaton and r.part == "auto"):
-        said.append("auto exact" if auto.exact else f"auto {auto.valid:.2f}% valid")
+        said.append("auto exact" if auto.exact else f"auto {rate(auto.valid)}% valid")
     return ", ".join(said) or "done"
 
 

@@ -11,7 +11,8 @@ from experiments.paper.measures import Strings
 from experiments.paper.plan import Task
 from experiments.paper.records import Scores
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.data.dataset import make_dataset
+from lamfa_jax.automata.table import Word
+from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
 from lamfa_jax.extraction.clusters import Clusters
 from lamfa_jax.extraction.limits import Limits
 from lamfa_jax.extraction.options import Options, PaperOptions
@@ -25,6 +26,20 @@ from lamfa_jax.teachers.teacher import Teacher
 from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
 
 LONGEST_SAMPLE = 256  # Of a network with no context to limit it.
+_FRESH_SEEDS = 10**9  # Above any seed of the grid.
+
+
+def in_distribution(config: DataConfig, dataset: Dataset) -> list[Word]:
+    """A fresh draw as large as the validation set, on which training has chosen its model.
+
+    Where every draw is the same, as with `alter`, only the validation set is unseen.
+    """
+    fresh = make_dataset(dataclasses.replace(config, seed=config.seed + _FRESH_SEEDS))
+    pool = fresh.train + fresh.validation
+    if sorted(pool) == sorted(dataset.train + dataset.validation):
+        return list(dataset.validation)
+    chosen = np.random.default_rng(config.seed).permutation(len(pool))[: len(dataset.validation)]
+    return [pool[index] for index in chosen.tolist()]
 
 
 class Subject:
@@ -43,7 +58,7 @@ class Subject:
         if tuple(filter(None, self.trained.apply_fn.symbols)) != dataset.symbols:
             raise ValueError(f"the network's symbols must be {dataset.symbols}, in that order")
         self.truth = dataset.truth
-        self.held_out = Strings.of(dataset.validation, dataset.symbols)
+        self.held_out = Strings.of(in_distribution(task.data, dataset), dataset.symbols)
         self.ood = Strings.of(dataset.ood, dataset.symbols)
         self.halves = measures.first_halves(dataset.ood, dataset.symbols)
 
