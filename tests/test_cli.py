@@ -18,6 +18,7 @@ import pytest
 import lamfa_jax
 from lamfa_jax import DFA, PDFA
 from lamfa_jax.cli import flag_groups, run, runtime
+from lamfa_jax.cli.hosts import HOSTS
 from lamfa_jax.cli.main import main
 from lamfa_jax.cli.run_flags import GROUPS, read_job
 from lamfa_jax.results import scoring
@@ -265,7 +266,7 @@ def test_every_setting_has_a_flag_in_the_help_and_the_manual(capsys):
         (capsys.readouterr().out, r"^  --(?:no)?(\w+)"),
         (manual, r"^\| `--(?:no)?(\w+)"),
     ):
-        assert set(re.findall(pattern, text, re.M)) == set(flag_groups.define(GROUPS))
+        assert set(re.findall(pattern, text, re.M)) == set(flag_groups.define([*GROUPS, HOSTS]))
 
 
 def test_version_and_usage(capsys):

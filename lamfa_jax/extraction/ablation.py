@@ -15,6 +15,7 @@ STEPS = {
     "votes": "hardening by a vote of each state's visits; without it, by their mean probability",
     "knee": "choosing the rule at the knee of the mismatch; without it, by a price in KL",
     "challenge": "testing the chosen rule against its rivals on the model",
+    "repair": "merging idle states away, and asking the model where rare edges lead",
 }
 FIXED_CUT = 0.02
 

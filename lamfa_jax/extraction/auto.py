@@ -54,7 +54,7 @@ def extract_auto(study: Study) -> Answer:
     if faithful:
         pdfa = faithful_pdfa(study, by_fit.delta, exact)
     else:
-        rule = simple.simple_rule(study, candidates, by_fit, exact)
+        rule = simple.simple_rule(study, candidates, search.objective, by_fit, exact)
         pdfa = simple.with_probabilities(study, search.objective, rule, rules)
         notes = simple.length_note(study, rule)
     doubt = None

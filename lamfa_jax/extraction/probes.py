@@ -44,9 +44,9 @@ class Words:
         return Words(self.symbols[:count], self.lengths[:count])
 
 
-def walks(rng: np.random.Generator, rule: Rule, count: int, length: int) -> Words:
+def walks(rng: np.random.Generator, rule: Rule, count: int, length: int, start: int = 0) -> Words:
     """Uniform random walks, which stop only where the rule leaves no way on."""
-    return Words(*_walk(rng, rule, np.zeros(count, np.intp), length))
+    return Words(*_walk(rng, rule, np.full(count, start), length))
 
 
 def edge_tests(rng: np.random.Generator, rule: Rule, max_len: int) -> Words:

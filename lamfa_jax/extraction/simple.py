@@ -9,6 +9,7 @@ from lamfa_jax.extraction.candidates import Candidates
 from lamfa_jax.extraction.challenges import surviving
 from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.extraction.outputs import fit_pdfa
+from lamfa_jax.extraction.repairs import repaired
 from lamfa_jax.extraction.rule import Rule
 from lamfa_jax.extraction.study import Study
 
@@ -16,7 +17,9 @@ _NOTICEABLE = 0.01
 _LENIENT_SHARES = (0.1, 0.02, 0.002)
 
 
-def simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule | None) -> Rule:
+def simple_rule(
+    study: Study, candidates: Candidates, objective: Objective, by_fit: Rule, exact: Rule | None
+) -> Rule:
     """The model's exact rule if it has one, or else the knee, less an incidental length limit."""
     if not ablation.runs("knee"):
         return by_fit.minimize()
@@ -35,7 +38,8 @@ def simple_rule(study: Study, candidates: Candidates, by_fit: Rule, exact: Rule 
     for other in sorted(candidates.much_stricter(knee), key=lambda candidate: candidate.score):
         if length_limit.is_part_of_rule(tree, knee.rule, other.rule, exact=False):
             return other.rule
-    return (surviving(study, candidates, knee) if ablation.runs("challenge") else knee).rule
+    rule = (surviving(study, candidates, knee) if ablation.runs("challenge") else knee).rule
+    return repaired(study, candidates, objective, rule) if ablation.runs("repair") else rule
 
 
 def _covering_most(study: Study, rule: Rule) -> Rule:

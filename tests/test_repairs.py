@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from lamfa_jax import DFA
+from lamfa_jax.extraction.candidates import Candidates
+from lamfa_jax.extraction.limits import Limits
+from lamfa_jax.extraction.objective import Objective
+from lamfa_jax.extraction.options import Options
+from lamfa_jax.extraction.repairs import repaired
+from lamfa_jax.extraction.rule import Rule
+from lamfa_jax.extraction.study import begin_study
+from lamfa_jax.progress import silent
+from tests.playing import table_model
+from tests.test_kernels import teacher_of
+
+
+def repair(model, symbols, delta, allowed, *, max_len, num_samples):
+    teacher = teacher_of(model, symbols=[None, None, *symbols], max_len=max_len)
+    options = Options(num_samples=num_samples, min_prob=0.005)
+    study = begin_study(teacher, options, Limits(None), silent)
+    rule = Rule(np.array(delta), np.array(allowed, bool), endless=False)
+    found = repaired(study, Candidates(study), Objective(study.legal), rule)
+    return found.to_dfa(tuple(symbols))
+
+
+@pytest.mark.parametrize(("after_c", "language"), [(1, "[ac]ba"), (4, "aba")])
+def test_an_edge_that_no_sample_takes_goes_where_the_model_says(after_c, language):
+    # After its rare c, the model either goes on as after a, or is lost in state 4.
+    delta = [[0, 0, 1, 4, after_c], [0, 0, 4, 2, 4], [0, 0, 3, 4, 4], [4] * 5, [4] * 5]
+    probs = [[0, 0, 0.99, 0, 0.01], [0, 0, 0, 1, 0], [0, 0, 1, 0, 0], [1, 0, 0, 0, 0]]
+    model = table_model(delta, [*probs, [0.25, 0, 0.25, 0.25, 0.25]])
+    guessed = [[1, 0, 2], [0, 2, 0], [3, 0, 0], [0, 0, 0]]
+    allowed = [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1]]
+    dfa = repair(model, "abc", guessed, allowed, max_len=5, num_samples=5)
+    assert dfa.difference(DFA.from_regex(language)) is None
+
+
+def test_states_that_explain_a_little_of_much_noise_are_merged_away():
+    """Words have 8 letters, and a tenth of the prefixes of 7, at random, forbid b."""
+    forbids = np.random.default_rng(0).random(2**7) < 0.1
+    nodes = np.arange(2**9 - 1)  # A binary tree, in heap order.
+    children = np.minimum(2 * nodes[:, None] + [1, 2], nodes[-1])
+    probs = np.where((nodes < 2**8 - 1)[:, None], [0, 0, 0.5, 0.5], [1, 0, 0, 0])
+    probs[2**7 - 1 + np.flatnonzero(forbids)] = [0, 0, 1, 0]
+    model = table_model(np.column_stack([nodes, nodes, children]), probs)
+    # A chain of 9 states, and 7 more that spell out one of those prefixes.
+    prefix = [int(bit) for bit in f"{forbids.argmax():07b}"]
+    delta = [[min(state + 1, 8)] * 2 for state in range(9)] + [[n + 2] * 2 for n in range(7)]
+    for source, symbol, target in zip([0, *range(9, 15)], prefix, range(9, 16), strict=True):
+        delta[source][symbol] = target
+    allowed = [[1, 1, 0]] * 8 + [[0, 0, 1]] + [[1, 1, 0]] * 6 + [[1, 0, 0]]
+    dfa = repair(model, "ab", delta, allowed, max_len=8, num_samples=10_000)
+    assert dfa.difference(DFA.from_regex("[ab]{8}")) is None
