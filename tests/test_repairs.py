@@ -28,7 +28,7 @@ def test_an_edge_that_no_sample_takes_goes_where_the_model_says(after_c, languag
     # After its rare c, the model either goes on as after a, or is lost in state 4.
     delta = [[0, 0, 1, 4, after_c], [0, 0, 4, 2, 4], [0, 0, 3, 4, 4], [4] * 5, [4] * 5]
     probs = [[0, 0, 0.99, 0, 0.01], [0, 0, 0, 1, 0], [0, 0, 1, 0, 0], [1, 0, 0, 0, 0]]
-    model = table_model(delta, [*probs, [0.25, 0, 0.25, 0.25, 0.25]])
+    model = table_model(delta, [*probs, [0.4, 0, 0.2, 0.2, 0.2]])
     guessed = [[1, 0, 2], [0, 2, 0], [3, 0, 0], [0, 0, 0]]
     allowed = [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1]]
     dfa = repair(model, "abc", guessed, allowed, max_len=5, num_samples=5)
