@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, LanguageModel, extract_dfa
+from lamfa_jax.extraction import examiner
+from lamfa_jax.extraction.cut import Cut
 from lamfa_jax.extraction.probes import Words
 from lamfa_jax.extraction.recall import Recall
+from lamfa_jax.extraction.rule import Rule
 from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.teachers import runners
 from lamfa_jax.teachers import teacher as teacher_module
@@ -123,3 +126,22 @@ def test_recalled_answers_are_the_model_s_own():
         until = np.append(steps[:-1] <= 0.01, True).argmax() + 1
         np.testing.assert_allclose(taken[:until], steps[:until], rtol=1e-4)
         assert following[-1] == pytest.approx(steps[-1], rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["sweep", "walks"])
+def test_reading_the_starts_of_words_first_finds_the_same_conflicts_for_less(monkeypatch, kind):
+    """The rule allows every word, and the model no word with four 1s in a row."""
+    dfa = DFA.from_regex("(0|10|110|1110)*1{0,3}")
+    ids = {"symbols": names(dfa), "bos_id": 1, "eos_id": 0, "flops_per_token": 1e5}
+    model = LanguageModel(table_model(*walk_tables(dfa)), **ids)
+    rule = Rule(np.zeros((1, 2), int), np.ones((1, 3), bool), endless=False)
+    found, costs = [], []
+    for previews in (examiner._PREVIEWS, (999,)):
+        monkeypatch.setattr(examiner, "_PREVIEWS", previews)
+        teacher = teacher_of(model, max_len=88)
+        asker = examiner.Examiner(np.random.default_rng(0), teacher, Cut(0.01), bool)
+        found.append(getattr(asker, kind)(rule))
+        costs.append(teacher.tokens_read)
+    assert found[0].conflicts == found[1].conflicts != []
+    np.testing.assert_array_equal(found[0].first_conflict, found[1].first_conflict)
+    assert costs[0] < costs[1]

@@ -16,7 +16,8 @@ PROBE_FLOPS = 1.5e10
 _FEWEST_TOKENS = 2_000
 _MOST_WALKS = 512
 _QUICK_SWEEP_ROWS = 4_096
-_PREVIEW = 16
+_PREVIEWS = (8, 10, 16)  # Lengths at which words are looked at before they are read whole.
+_COSTLY = 2e4  # Operations per token. Below this, comparing takes longer than reading.
 _KEPT_CONFLICTS = 16  # Of each direction.
 
 
@@ -127,13 +128,22 @@ class Examiner:
     def _read(self, words: Words, first: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         """Rows, how far each was read, and their probabilities.
 
-        Nothing past a word's `first` conflict matters, so a long word is read in full
-        only if the caller has found none in its start.
+        Nothing past a word's `first` conflict matters. So where reading just the starts of
+        the words is far cheaper, only those in which the caller finds none are read on.
         """
-        long = words.lengths > 4 * _PREVIEW
-        shortened = np.where(long, _PREVIEW, words.lengths)
-        for rows, probs in self.teacher.read(words.symbols, shortened):
-            yield rows, shortened[rows], probs
-        again = np.flatnonzero(long & np.isinf(first))
-        for rows, probs in self.teacher.read(words.symbols[again], words.lengths[again]):
-            yield again[rows], words.lengths[again[rows]], probs
+        left = np.arange(len(words))
+        for length in _PREVIEWS if self.teacher.flops_per_token > _COSTLY else _PREVIEWS[-1:]:
+            long = left[words.lengths[left] > length]
+            starts = words.symbols[long, :length]
+            # A sweep lists the words that share a start together.
+            new = np.append(True, (starts[1:] != starts[:-1]).any(axis=1))[: len(long)]
+            if 4 * new.sum() * length >= words.lengths[long].sum():
+                continue
+            source, place = np.cumsum(new) - 1, np.full(new.sum(), -1)
+            for rows, probs in self.teacher.read(starts[new], np.full(new.sum(), length)):
+                place[:], place[rows] = -1, np.arange(len(rows))
+                sharing = np.flatnonzero(place[source] >= 0)
+                yield long[sharing], np.full(len(sharing), length), probs[place[source[sharing]]]
+            left = left[np.isinf(first[left])]
+        for rows, probs in self.teacher.read(words.symbols[left], words.lengths[left]):
+            yield left[rows], words.lengths[left[rows]], probs
