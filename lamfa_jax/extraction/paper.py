@@ -14,9 +14,9 @@ import numpy as np
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.nfa import NFA
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.extraction import starts
 from lamfa_jax.extraction.answer import STATE_PRICE, Answer
 from lamfa_jax.extraction.candidates import Candidates
+from lamfa_jax.extraction.clustering import cluster_nodes
 from lamfa_jax.extraction.clusters import Clusters
 from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.extraction.options import PaperOptions
@@ -116,14 +116,14 @@ def _choose_k(
     study: Study, options: PaperOptions, accuracy: Callable[[Clusters], float]
 ) -> Clusters:
     """Raises k until the accuracy gains less than τ, and keeps the better of the last two."""
-    tree, seed = study.sample.tree, study.options.seed
+    tree, seed, devices = study.sample.tree, study.options.seed, study.teacher.devices
     largest = min(options.k or options.max_k, study.options.max_states)
     k = min(options.k or options.k_step, largest)
-    best = Clusters.count(tree, starts.cluster_nodes(seed, tree, k))
+    best = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
     while k < largest and not study.limits.expired():
         study.progress("choosing k", k, largest)
         k = min(k + options.k_step, largest)
-        larger = Clusters.count(tree, starts.cluster_nodes(seed, tree, k))
+        larger = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
         gain = accuracy(larger) - accuracy(best)
         best = larger if gain > 0 else best
         if gain < options.k_gain:
@@ -180,12 +180,9 @@ def _distinct(words: np.ndarray) -> collections.Counter[bytes]:
 
 def _determinize(study: Study, clusters: Clusters, options: PaperOptions) -> Rule:
     """The subset automaton. Each emitted symbol keeps at least its likeliest edge."""
-    moves, outputs = clusters.sharpened(options)
-    likeliest = np.arange(len(clusters)) == moves.argmax(axis=2)[..., None]
-    edges = ((moves > options.edge_threshold) | likeliest) & (outputs[:, :-1, None] > 0)
     teacher = study.teacher
-    accepting = (outputs[:, -1] > 0) | teacher.endless
-    nfa = NFA.from_table(teacher.vocabulary.symbols, edges, clusters.start, accepting)
+    accepting = (clusters.outputs(options)[:, -1] > 0) | teacher.endless
+    nfa = NFA(teacher.vocabulary.symbols, clusters.edges(options), (clusters.start,), accepting)
     dfa = nfa.determinize(study.options.max_states + 1)  # The sink is not counted.
     kept = dfa.live | (np.arange(len(dfa.delta)) == 0)
     number = np.where(kept, np.cumsum(kept) - 1, 0)
