@@ -18,9 +18,7 @@ def test_every_method_is_scored_against_the_target_and_the_network(capsys):
         Network("sound", drifting(RULE), RULE),
         Network("faulty", drifting(DFA.from_regex("(0|10*1)*|0000000001")), RULE),
     ]
-    scores = dict(
-        zip(names, comparison.print_comparison("Two", networks, names, 60, 0), strict=True)
-    )
+    scores = comparison.print_comparison("Two", networks, names, 60, 0)
     sound, faulty = scores["auto"]
     assert (sound.is_target, sound.passed_target, sound.found_error) == (True, False, False)
     assert (faulty.is_target, faulty.passed_target, faulty.found_error) == (False, True, True)

@@ -19,7 +19,7 @@ TABLES = ("large", "zoo", "tomita", "parentheses", "faults", "checks")
 _TABLES = flags.DEFINE_list("tables", list(TABLES), "Which tables to print.")
 _METHODS = flags.DEFINE_list("methods", list(METHODS), "Which methods to compare.")
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Folder that holds rnn_zoo/ and weiss_rnns/.")
-_TIME_LIMIT = flags.DEFINE_float("time_limit", 2.0, "Seconds for each run.", lower_bound=0.01)
+_TIME_LIMIT = flags.DEFINE_float("time_limit", 1.0, "Seconds for each run.", lower_bound=0.01)
 _SEED = flags.DEFINE_integer("seed", 0, "For the methods and the random words.", lower_bound=0)
 
 
@@ -50,7 +50,9 @@ def _print_tables(tables: Sequence[str]) -> None:
         else:
             title, chosen = sets[name]
             comparison.compare(chosen[0], _METHODS.value, limit, seed)  # Imports and compiles.
-            comparison.print_comparison(title, chosen, _METHODS.value, limit, seed)
+            scores = comparison.print_comparison(title, chosen, _METHODS.value, limit, seed)
+            if name == "zoo":  # Elsewhere the default goes on after faults that AALpy misses.
+                comparison.print_ratio(scores)
 
 
 def main(argv: Sequence[str]) -> None:

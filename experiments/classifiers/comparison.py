@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def _is_target(dfa: DFA, target: DFA | None) -> bool:
 
 def print_comparison(
     title: str, networks: Sequence[Network], names: Sequence[str], time_limit: float, seed: int
-) -> list[list[Score]]:
+) -> dict[str, list[Score]]:
     """Gives each method's scores."""
     rows = [compare(network, names, time_limit, seed) for network in networks]
     by_method = [list(scores) for scores in zip(*rows, strict=True)]
@@ -113,10 +113,13 @@ def print_comparison(
                 ),
             ]
         )
-    if {"auto", "aalpy"} <= set(names):
+    return dict(zip(names, by_method, strict=True))
+
+
+def print_ratio(scores: Mapping[str, Sequence[Score]]) -> None:
+    if "auto" in scores and "aalpy" in scores:
         ours, theirs = (
-            statistics.median(score.outcome.seconds for score in by_method[names.index(name)])
+            statistics.median(score.outcome.seconds for score in scores[name])
             for name in ("auto", "aalpy")
         )
         print(f"\nAALpy's median time is {theirs / ours:.1f} times the default's.")
-    return by_method

@@ -21,7 +21,7 @@ from lamfa_jax.extraction.lstar.equivalence import (
 )
 from lamfa_jax.extraction.lstar.faults import FaultSearch, Language
 from lamfa_jax.extraction.lstar.learning import Learner
-from lamfa_jax.extraction.lstar.simplest import Sample
+from lamfa_jax.extraction.lstar.simplest import Sample, has_rival
 from lamfa_jax.models.acceptor import Acceptor, Classifier
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.result import Fault, LStarResult, LStarSettings, StopReason
@@ -32,7 +32,7 @@ from lamfa_jax.teachers.state_graph import StateGraph
 _FIRST_SEARCH = 0.3  # The share of the time limit that faults may take before learning starts.
 _GRACE = 0.3  # Seconds past the limit in which faults are still confirmed.
 _NOTABLE_GROWTH = 1.25  # A hypothesis that has grown this much is worth tests of its own.
-_SAMPLED_AT_ONCE = 4
+_SAMPLED_AT_ONCE = 8
 _TABLE_WORDS = 2_000
 
 
@@ -114,7 +114,7 @@ class _Run:
         if not learner.hypotheses:  # Not even the first table was filled.
             delta = np.zeros((1, len(symbols)), int)
             learner.hypotheses.append(DFA(symbols, delta, np.array([self._accepts_empty])))
-        index, fit, faults = self._faults()
+        index, fit, faults = self._faults(stop_reason == "converged")
         teachers = {self._teacher, self._witness}
         return LStarResult(
             dfa=learner.hypotheses[-1],
@@ -183,7 +183,7 @@ class _Run:
         search.try_words(self._learner.table.some_words(_TABLE_WORDS))
         search.try_hypothesis(self._learner.hypotheses[-1])
 
-    def _faults(self) -> tuple[int | None, float | None, tuple[Fault, ...]]:
+    def _faults(self, converged: bool) -> tuple[int | None, float | None, tuple[Fault, ...]]:
         """The simplest hypothesis and its fit, unless a language is intended, and the faults."""
         learner, end = self._learner, self._clock.deadline + _GRACE
         if self._search:
@@ -191,6 +191,8 @@ class _Run:
                 self._search.try_words(learner.counterexamples)
                 self._seek_faults(self._search)
             return None, None, self._search.faults()
+        if converged and not has_rival(learner.hypotheses):
+            return len(learner.hypotheses) - 1, 1.0, ()
         with self._until(end - _GRACE / 3):
             sampled = len(self._notable) - len(self._notable) % _SAMPLED_AT_ONCE
             self._sample.add_tests([*self._notable[sampled:], learner.hypotheses[-1]])

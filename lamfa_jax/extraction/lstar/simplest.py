@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import compress
+from itertools import chain, compress, islice
 
 import numpy as np
 
@@ -15,9 +15,19 @@ from lamfa_jax.teachers.membership import Membership
 MIN_FIT = 0.9
 PRICE_OF_DOUBLING = 0.02  # The fit that twice the states must gain.
 _TESTS_A_HYPOTHESIS, _LONGEST_MIDDLE, _MOST_EXAMPLES = 96, 10, 1_000
+_RIVAL_WORDS, _RIVAL_AGREEMENT = 400, 0.95
 _SHORT = 4
 _LONGEST = 200  # Choosing cannot be interrupted, so it must be brief.
 _MOST_CANDIDATES, _FEWEST_ACCEPTED, _ENOUGH_EXAMPLES = 60, 3, 100
+
+
+def has_rival(hypotheses: Sequence[DFA]) -> bool:
+    """Whether an earlier one is close to the last on short words. If not, no sample is needed."""
+    *earlier, last = hypotheses
+    words = list(chain(*codes.by_length(len(last.symbols), _RIVAL_WORDS)))
+    labels = codes.accepted(last, words)
+    agreements = ((codes.accepted(dfa, words) == labels).mean() for dfa in earlier)
+    return any(agreement >= _RIVAL_AGREEMENT for agreement in islice(agreements, _MOST_CANDIDATES))
 
 
 class Sample:
