@@ -56,13 +56,6 @@ def cluster_moves(
     )
 
 
-def cluster_transitions(
-    tree: PrefixTree, labels: np.ndarray, devices: Devices | None = None
-) -> np.ndarray:
-    """The same as a whole [K, S, K] tensor."""
-    return cluster_moves(tree, labels, devices).dense()
-
-
 def from_clusters(
     seed: int, tree: PrefixTree, k: int, devices: Devices | None = None
 ) -> np.ndarray:

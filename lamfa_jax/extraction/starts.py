@@ -1,14 +1,11 @@
-"""Two first guesses at a transition table: from hidden states, and from behaviour."""
+"""A first guess at a transition table, from how prefixes behave."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from lamfa_jax.extraction.clustering import cluster_nodes, cluster_transitions, from_clusters
 from lamfa_jax.extraction.objective import normalized
 from lamfa_jax.kernels.prefix_tree import PrefixTree
-
-__all__ = ["BehaviourStart", "cluster_nodes", "cluster_transitions", "from_clusters"]
 
 _PLAINLY_DIFFERENT = 0.1  # Squared Hellinger distance past which suffixes are not compared.
 _SAME = 1e-6
