@@ -4,7 +4,7 @@ import html
 import re
 
 from experiments.paper.plan import NETWORK
-from experiments.paper.records import Cell
+from experiments.paper.records import Automaton, Cell
 from experiments.paper.results import Results
 from experiments.paper.tables import HEADINGS
 from lamfa_jax.automata.dfa import DFA
@@ -47,17 +47,18 @@ def _panels(results: Results, cells: list[Cell]) -> list[Panel]:
     networks = filter(None, (results.get(cell, NETWORK) for cell in cells))
     panels = [(f"{cells[0].language}: true", _picture(x.truth, 30)) for x in networks][:1]
     for part, shown in _SHOWN_STATES.items():
-        groups: list[tuple[DFA, bool, list[str]]] = []
+        groups: list[tuple[Automaton, list[str]]] = []
         for cell in cells:
             if found := results.get(cell, part):
-                alike = [models for dfa, _, models in groups if dfa.difference(found.dfa) is None]
+                alike = [models for x, models in groups if x.dfa.difference(found.dfa) is None]
                 if alike:
                     alike[0].append(cell.model)
                 else:
-                    groups.append((found.dfa, found.exact, [cell.model]))
-        for dfa, exact, models in groups:
-            caption = f"{HEADINGS.get(part, part)}{', exact' * exact}: {', '.join(models)}"
-            panels.append((caption, _picture(dfa, shown)))
+                    groups.append((found, [cell.model]))
+        for found, models in groups:
+            outcome = ", exact" * found.exact + ", exact but for ε" * found.only_empty
+            caption = f"{HEADINGS.get(part, part)}{outcome}: {', '.join(models)}"
+            panels.append((caption, _picture(found.dfa, shown)))
     return panels
 
 

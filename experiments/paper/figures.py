@@ -17,7 +17,7 @@ from experiments.paper.records import Cell, Curves
 from experiments.paper.results import Results
 from experiments.paper.tables import HEADINGS
 
-_BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#e69f00", "#009e73", "#7b8794"
+_BLUE, _SKY, _ORANGE, _GREY = "#0072b2", "#56b4e9", "#e69f00", "#7b8794"
 _STATE_COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 _SHAPES = "os^vDP*<"
 _PANEL_INCHES = (2.3, 1.75)
@@ -75,7 +75,7 @@ def _hidden(axes: Axes, results: Results, cell: Cell, curves: Curves) -> None:
     )
     for cluster in np.unique(clusters):
         ours, shape = clusters == cluster, _SHAPES[cluster % len(_SHAPES)]
-        axes.scatter(x[ours], y[ours], 22, colours[ours], marker=shape, ec="white", lw=0.3)
+        axes.scatter(x[ours], y[ours], 22, colours[ours], marker=shape, alpha=0.7, lw=0)
     axes.set(xticks=[], yticks=[])
 
 
@@ -99,15 +99,15 @@ def _by_k(field: str) -> Draw:
 
 def _accuracy(axes: Axes, results: Results, cell: Cell, curves: Curves) -> None:
     lengths = np.arange(1, len(curves.accuracy) + 1)
-    axes.plot(lengths, curves.accuracy, color=_GREY, linewidth=1, label="network")
+    axes.plot(lengths, curves.accuracy, color="black", linewidth=0.7, zorder=3, label="network")
     axes.set_ylim(-5, 105)
     if not (network := results.get(cell, NETWORK)):
         return
     symbols = network.truth.symbols
     words = (tuple(symbols[int(index)] for index in walk.split()) for walk in curves.walks)
     walks = measures.Strings.of(words, symbols)
-    for part, style, colour in (("auto", "-", _BLUE), ("lamfa", "--", _ORANGE)):
+    for part, style, colour in (("auto", "-", _SKY), ("lamfa", ":", _ORANGE)):
         if found := results.get(cell, part):
             accepts = measures.automaton_accepts(found.dfa, walks)
             accuracy = measures.accuracy_by_length(accepts, network.truth, walks)
-            axes.plot(lengths, accuracy, style, color=colour, label=HEADINGS.get(part, part))
+            axes.plot(lengths, accuracy, style, color=colour, lw=3, label=HEADINGS.get(part, part))
