@@ -1,6 +1,5 @@
 """What each check of the default method finds when it runs alone, which decides their order."""
 
-import collections
 import statistics
 import time
 from collections.abc import Sequence
@@ -19,7 +18,8 @@ _MAX_STATES = 14
 
 def print_checks(networks: Sequence[Network], seed: int) -> None:
     """Each check meets each small hypothesis that the default refuted, with a cache of its own."""
-    seconds, lengths = collections.defaultdict(list), collections.defaultdict(list)
+    seconds: dict[str, list[float]] = {name: [] for name in CHECKS}
+    lengths: dict[str, list[int]] = {name: [] for name in CHECKS}
     for network in networks:
         result = extract_lstar(network.acceptor, max_states=_MAX_STATES, seed=seed)
         for dfa in result.hypotheses[: len(result.counterexamples)]:

@@ -33,7 +33,7 @@ def to_html(result: LStarResult) -> str:
 def _hypotheses(result: LStarResult, stops: int) -> str:
     sizes = [dfa.num_states for dfa in result.hypotheses]
     some = f" The slider stops at {stops} of the {len(sizes):,}." if stops < len(sizes) else ""
-    hint = frame.hint(f"Each was refuted by a counterexample. The ring marks the result.{some}")
+    hint = frame.hint(f"The ring marks the result. Each earlier one was refuted.{some}")
     content = plots.hypotheses_plot(sizes) + frame.slider(stops) + hint
     return frame.section("hypotheses", "Hypotheses", content)
 
