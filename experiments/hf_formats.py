@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from lamfa_jax.cli import flag_groups
+from lamfa_jax.results.result import Result
 from lamfa_jax.results.storage import load_result
 
 PROMPTS = {
@@ -127,6 +128,7 @@ def main(args: Sequence[str]) -> None:
             lines = plain_samples(model, prompt_for(name), settings.samples)
             file.write_text(json.dumps(lines), "utf-8")
         lines, result = json.loads(file.read_text("utf-8")), load_result(folder)
+        assert isinstance(result, Result)
         pattern = re.compile("(?!)" if result.regex is None else result.regex)
         covered = sum(line is not None and bool(pattern.fullmatch(line)) for line in lines)
         regex = pattern.pattern.replace("|", "\\|")
