@@ -111,3 +111,9 @@ def test_a_list_of_words_is_split_without_loss():
 def test_bad_input_names_its_cause(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_the_length_at_which_the_held_out_part_begins_is_as_common_in_validation():
+    data = dataset_from_words(["a"] * 2_000 + ["aa"] * 2_000, ood_share=0.25)
+    for part in (data.train, data.validation):
+        assert part.count(("a", "a")) / len(part) == pytest.approx(1 / 3, abs=0.05)

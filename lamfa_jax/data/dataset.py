@@ -193,9 +193,11 @@ def dataset_from_words(
     check_count("seed", seed, least=0)
     pool = [tuple(word) for word in words]
     # A stream of its own, so that the split is independent of words drawn with the same seed.
-    order = np.random.default_rng([seed, 1]).permutation(len(pool))
+    rng = np.random.default_rng([seed, 1])
+    # Ties broken by `order` itself would keep the first of them, which all go to training.
+    order, ties = rng.permutation(len(pool)), rng.permutation(len(pool))
     num_inside = len(pool) - round(ood_share * len(pool))
-    ranks = np.argsort([ood_score(pool[index]) for index in order.tolist()], kind="stable")
+    ranks = np.lexsort((ties, [ood_score(pool[index]) for index in order.tolist()]))
     inside, outside = order[np.sort(ranks[:num_inside])], order[ranks[num_inside:]]
     parts = (*np.split(inside, [num_inside - round(validation_share * num_inside)]), outside)
     train, validation, ood = (tuple(pool[index] for index in part.tolist()) for part in parts)
