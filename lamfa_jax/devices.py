@@ -7,7 +7,8 @@ is divided: its inputs go through `Devices.split`, and its outputs through `to_h
 import dataclasses
 import functools
 import math
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
+Arguments = ParamSpec("Arguments")
 Plain = TypeVar("Plain", bool, int, float)
 
 
@@ -66,13 +68,15 @@ class Devices:
 
 
 def choose_devices(mesh: Mesh | None = None) -> Devices:
-    """The devices of `mesh`, or by default all of this process's own.
+    """The devices of `mesh`, or else the `jax.default_device`, or else all of this process's own.
 
     Other hosts join only through a mesh such as `all_hosts()`, since a process that
     called alone would wait for them for ever.
     """
     if mesh is None:
-        return Devices(Mesh(np.array(jax.local_devices()), ("batch",)))
+        default = jax.default_device.value  # A device, the name of a platform, or None.
+        own = [default] if isinstance(default, jax.Device) else jax.local_devices(backend=default)
+        return Devices(Mesh(np.array(own), ("batch",)))
     if not isinstance(mesh, Mesh) or mesh.empty:
         raise ValueError(f"mesh must be a jax.sharding.Mesh with devices, not {mesh!r}")
     hosts = {device.process_index for device in mesh.devices.flat}
@@ -83,6 +87,17 @@ def choose_devices(mesh: Mesh | None = None) -> Devices:
         )
     automatic = (AxisType.Auto,) * len(mesh.axis_names)
     return Devices(Mesh(mesh.devices, mesh.axis_names, axis_types=automatic))
+
+
+def outside_callers_mesh(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
+    """For work on our own mesh, which would clash with one that the caller has set."""
+
+    @functools.wraps(function)
+    def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tree:
+        with jax.set_mesh(None):
+            return function(*args, **kwargs)
+
+    return wrapped
 
 
 def all_hosts() -> Mesh:

@@ -66,6 +66,35 @@ def test_running_out_of_memory_on_one_row_is_an_error_that_says_so():
         teacher.batcher.halve(KeyError("another fault"), 64)
 
 
+def test_running_out_of_memory_in_the_first_trial_is_named():
+    with pytest.raises(ValueError, match="ran out of memory on int32 tokens"):
+        teacher_of(limited(None, 0, OUT_OF_MEMORY[1], []))
+
+
+@pytest.mark.parametrize("jittable", [True, False])
+def test_init_cache_is_not_jitted_and_its_arrays_need_not_suit_numpy(jittable):
+    def init_cache(table, rows):
+        return np.tile(np.asarray(table)[0], (rows, 1)), jax.random.split(jax.random.key(0), rows)
+
+    model = LanguageModel(
+        lambda table, tokens: table[tokens],
+        **{"symbols": [None, None, "a"], "bos_id": 1, "eos_id": 0, "jittable": jittable},
+        init_cache=init_cache,
+        step=lambda table, cache, tokens: (table[tokens], cache),
+    )
+    teacher = teacher_of(model, np.zeros((3, 3), "f"), max_len=2)
+    assert teacher.cache_bytes == 3 * 4 + 8
+    np.testing.assert_allclose(draw(teacher, 100).tree.probs, 1 / 3, atol=1e-6)
+
+
+def test_a_model_may_close_over_an_array_on_a_mesh_of_its_own():
+    own = jax.NamedSharding(jax.make_mesh((1,), ("own",)), jax.P())
+    table = jax.device_put(np.zeros((3, 3), "f"), own)
+    apply = lambda scale, tokens: jax.nn.one_hot(tokens, 3) @ table * scale  # noqa: E731
+    teacher = teacher_of(apply, np.float32(1), symbols=[None, None, "a"], max_len=2)
+    assert isinstance(teacher.runner, runners.JittedRunner)
+
+
 @pytest.mark.parametrize("batch_size", [1, 7, 2_000])
 def test_batch_size_is_the_most_rows_in_a_call(batch_size):
     seen = []

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chex
 import jax
 import pytest
 
@@ -54,6 +55,13 @@ def two(tmp_path_factory):
         port = str(free.getsockname()[1])
     run_together(folder, [["-m", "tests.device_jobs", folder, port, i] for i in "01"], devices=1)
     return folder
+
+
+def test_training_is_the_same_inside_a_mesh_that_the_caller_has_set():
+    options = {"regex": "(ab)+", "model": "lstm", "steps": 2}
+    with jax.set_mesh(jax.make_mesh((1,), ("own",))):
+        inside = jax.device_get(lamfa_jax.train_model(**options)[0])
+    chex.assert_trees_all_equal(inside, jax.device_get(lamfa_jax.train_model(**options)[0]))
 
 
 @pytest.mark.parametrize("check", FOUR_DEVICES)

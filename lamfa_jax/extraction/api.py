@@ -108,16 +108,16 @@ def extract_dfa(
     mesh = mesh_of(params, mesh)
     limits = Limits(time_limit, choose_devices(mesh).agreed)
     progress("inspecting", 0, 1)
+    teacher = make_teacher(
+        params, apply_fn, symbols, framing, longest, batch_size=batch_size, mesh=mesh
+    )
+    notes = []
+    declared = model is not None and (model.context is not None or isinstance(model, TextModel))
+    if longest is None and teacher.max_len < DEFAULT_MAX_LEN and not declared:
+        lowered = f"max_len was lowered to {teacher.max_len}"
+        notes.append(f"the model fails on longer rows, so {lowered}")
+    settings = _settings(options, teacher, length, used_is_valid=is_valid is not None)
     with jax.set_mesh(None):  # The caller's mesh is for the model, not for our own kernels.
-        teacher = make_teacher(
-            params, apply_fn, symbols, framing, longest, batch_size=batch_size, mesh=mesh
-        )
-        notes = []
-        declared = model is not None and (model.context is not None or isinstance(model, TextModel))
-        if longest is None and teacher.max_len < DEFAULT_MAX_LEN and not declared:
-            lowered = f"max_len was lowered to {teacher.max_len}"
-            notes.append(f"the model fails on longer rows, so {lowered}")
-        settings = _settings(options, teacher, length, used_is_valid=is_valid is not None)
         return _extract(teacher, options, limits, progress, settings, notes, paper, is_valid)
 
 

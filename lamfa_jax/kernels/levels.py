@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from absl import logging
 
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.models.language_model import Cache
@@ -36,6 +37,7 @@ class LevelReader:
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
+                logging.warning("out of memory on the model's cache; reading prefixes anew")
         self._stepper = None
         if self._known is None:
             return self._teacher.read_last(words, self._expired)
@@ -66,8 +68,7 @@ class _Stepper:
     def __init__(self, teacher: Teacher) -> None:
         self._teacher = teacher
         batcher = teacher.batcher
-        layout = teacher.runner.cache_layout(1)
-        row_bytes = max(sum(leaf.size * leaf.dtype.itemsize for leaf in layout), 1)
+        row_bytes = max(teacher.cache_bytes, 1)
         self._size = batcher.step_rows(row_bytes)
         self._most_rows = MAX_CACHE_BYTES * batcher.scale // row_bytes
         self._caches: list[Cache] = []

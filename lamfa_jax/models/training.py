@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from lamfa_jax.automata.table import Word
-from lamfa_jax.devices import Devices
+from lamfa_jax.devices import Devices, outside_callers_mesh
 from lamfa_jax.models.batches import Batch, choose_batches
 from lamfa_jax.models.corpus import Corpus, Text, entropy, maximal_words
 from lamfa_jax.models.language_model import Params
@@ -43,6 +43,7 @@ class State(NamedTuple):
 class Trainer:
     """Advances a `State` one round at a time. The next state depends on nothing else."""
 
+    @outside_callers_mesh
     def __init__(
         self,
         architecture: Architecture,
@@ -77,11 +78,13 @@ class Trainer:
         rounds = math.ceil(checked / (CHECK_SHARE * ROUND_STEPS * self._batches.positions))
         self._check_interval = rounds * ROUND_STEPS
 
+    @outside_callers_mesh
     def start(self) -> State:
         """The state before the first step."""
         params, optimizer_state = self._fresh(0)
         return State(params, optimizer_state, params, math.inf, 0, 0, 0, self.plan.steps == 0)
 
+    @outside_callers_mesh
     def advance(self, state: State) -> State:
         """Takes one round of steps, then keeps, restarts or finishes as the losses say."""
         plan = self.plan
@@ -90,6 +93,7 @@ class Trainer:
             state = self._keep_if_good(state)
         return self._end_attempt(state) if state.step == plan.steps else state
 
+    @outside_callers_mesh
     def take_steps(self, state: State, count: int) -> State:
         """The state after the first `count` steps of its round, with no check of validation."""
         batches = self._batches.draw((self.plan.seed, state.attempt), state.step, ROUND_STEPS)
@@ -108,10 +112,12 @@ class Trainer:
         self._check_finite(float(loss), state)
         return state
 
+    @outside_callers_mesh
     def train_loss(self, params: Params) -> float:
         """On all the training words, in nats per string."""
         return corpus_loss(params, self.model, self._train, self.devices)
 
+    @outside_callers_mesh
     def validation_loss(self, params: Params) -> float | None:
         """On all the validation words, if there are any."""
         if self._validation is None:

@@ -75,7 +75,9 @@ class Batcher:
 
     def _limited(self, wanted: float, tokens: int) -> int:
         work = _BATCH_FLOPS / self.flops_per_token * (8 * tokens if self.reads_once else 1)
-        room = min(_BATCH_LOGITS / self.logits_per_token, work) / tokens
+        # Devices that do not divide a batch may each hold all of its logits.
+        logits = _BATCH_LOGITS * (self.devices.count if self.devices else 1) / self.unit
+        room = min(logits / self.logits_per_token, work) / tokens
         each = max(int(min(wanted, room) * self.scale / self.unit), 1)
         return self._rounded(self.batch_size or self.unit << (each.bit_length() - 1))
 

@@ -9,14 +9,15 @@ from typing import Any
 
 import jax
 import numpy as np
+from absl import logging
 from jax.sharding import Mesh
 
 from lamfa_jax.devices import choose_devices, to_host
 from lamfa_jax.models.language_model import LanguageModel
-from lamfa_jax.teachers.batching import Batcher
+from lamfa_jax.teachers.batching import Batcher, is_out_of_memory
 from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.outputs import ModelError
-from lamfa_jax.teachers.placement import make_runner
+from lamfa_jax.teachers.placement import callers_mesh, ways_to_run
 from lamfa_jax.teachers.runners import JittedRunner, Runner
 from lamfa_jax.teachers.teacher import Teacher
 from lamfa_jax.teachers.tracing import Traced
@@ -55,8 +56,32 @@ def make_teacher(
     if not callable(apply_fn):
         hint = " (params comes first, then apply_fn)" if callable(params) else ""
         raise ValueError(f"apply_fn must be callable, not a {type(apply_fn).__name__}{hint}")
-    model = apply_fn if isinstance(apply_fn, LanguageModel) else None
-    runner = make_runner(params, apply_fn, mesh)
+    runners = ways_to_run(params, apply_fn, mesh, callers_mesh())
+    with jax.set_mesh(None):
+        for runner in runners:
+            try:
+                teacher = _checked(runner, params, symbols, framing, max_len, batch_size, mesh)
+            except ModelError as error:
+                if error.__cause__ is None:  # It ran, so where it ran is not at fault.
+                    raise
+                failure = error
+                continue
+            if isinstance(runner, JittedRunner) and not runner.places and teacher.devices.count > 1:
+                logging.warning("the model's batches cannot be divided; it chooses its own devices")
+            return teacher
+    raise failure
+
+
+def _checked(
+    runner: Runner,
+    params: Any,
+    symbols: Sequence[str | None] | None,
+    framing: Framing,
+    max_len: int | None,
+    batch_size: int | None,
+    mesh: Mesh | None,
+) -> Teacher:
+    model = runner.apply_fn if isinstance(runner.apply_fn, LanguageModel) else None
     jitted = runner if isinstance(runner, JittedRunner) else None
     run = functools.partial(_run, runner)
     lead = framing.lead
@@ -92,17 +117,23 @@ def make_teacher(
     with _explained("on a batch of several rows"):
         _check_behaviour(teacher, tolerance=0.05 if rough else 2e-4)
     if runner.stepper:
-        _check_cache(runner)
+        teacher.cache_bytes = _cache_bytes(runner)
     return teacher
 
 
-def _check_cache(runner: Runner) -> None:
-    for leaf in runner.cache_layout(3):
-        if leaf.shape[:1] != (3,):
+def _cache_bytes(runner: Runner) -> int:
+    """Checks a cache of three rows, and gives the size of one."""
+    try:
+        leaves = jax.tree.leaves(Runner.init_cache(runner, 3))  # Devices need not divide these.
+    except Exception as error:
+        raise ModelError(f"init_cache(params, 3) failed ({_headline(error)})") from error
+    for leaf in leaves:
+        if np.shape(leaf)[:1] != (3,):
             raise ModelError(
-                f"init_cache(params, 3) holds an array of shape {list(leaf.shape)}, but each "
+                f"init_cache(params, 3) holds an array of shape {list(np.shape(leaf))}, but each "
                 "must have the batch as its first axis, a position counter too"
             )
+    return sum(leaf.nbytes for leaf in leaves) // 3
 
 
 def _run(runner: Runner, row: Any) -> _Trial:
@@ -132,14 +163,23 @@ def _explained(occasion: str) -> Iterator[None]:
     except ModelError:
         raise
     except Exception as error:
-        first_line = str(error).strip().partition("\n")[0]
-        message = f"{type(error).__name__}: {first_line}"
+        message = _headline(error)
+        if is_out_of_memory(error):
+            raise ModelError(
+                f"the model ran out of memory {occasion} ({message}): "
+                "shard its parameters over more devices"
+            ) from error
         if re.search(r"(?i)dropout|rng|deterministic", message):
             raise ModelError(f"the model asks for randomness ({message}). {_RANDOMNESS}") from error
         raise ModelError(
             f"apply_fn(params, tokens) failed {occasion} ({message}). "
             "It must take exactly these two arguments, and any batch and length"
         ) from error
+
+
+def _headline(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
 
 
 def _find_context(

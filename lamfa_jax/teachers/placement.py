@@ -1,14 +1,16 @@
 """Decides where a model runs: jitted over a mesh if it can be, and otherwise as it stands."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding
 
 from lamfa_jax.devices import Devices, choose_devices
 from lamfa_jax.models.language_model import LanguageModel
+from lamfa_jax.teachers.batching import is_out_of_memory
 from lamfa_jax.teachers.runners import JittedRunner, Runner, in_mesh
 from lamfa_jax.teachers.tracing import trace
 
@@ -25,42 +27,79 @@ def mesh_of(params: Any, mesh: Mesh | None) -> Mesh | None:
                 "mesh, and are never moved: leave mesh out, or pass theirs"
             )
         return own
-    if mesh is None and not (current := jax.sharding.get_mesh()).empty:
-        return current
-    return mesh
+    return callers_mesh() if mesh is None else mesh
 
 
-def make_runner(params: Any, apply_fn: Callable[..., Any], mesh: Mesh | None) -> Runner:
-    """Sharded parameters stay as they are, and batches are divided over the axes that they leave.
+def callers_mesh() -> Mesh | None:
+    """That of `jax.set_mesh`, if there is one."""
+    return None if (current := jax.sharding.get_mesh()).empty else current
 
+
+def ways_to_run(
+    params: Any, apply_fn: Callable[..., Any], mesh: Mesh | None, callers: Mesh | None
+) -> Iterator[Runner]:
+    """At least one runner, the best first. The last two run the model as its caller would.
+
+    Sharded parameters stay as they are, and batches are divided over the axes that they leave.
     Other parameters are copied to each device once.
     """
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
-    eager = Runner(params, apply_fn, model if model and model.step else None, mesh)
+    eager = Runner(params, apply_fn, model if model and model.step else None, callers)
     if model and not model.jittable:
-        return eager
+        yield eager
+        return
     devices = dataclasses.replace(choose_devices(mesh), reserved=_axes_in_use(params))
-    runner = _jitted(eager, devices)
-    if runner is None and mesh is not None and not mesh.are_all_axes_auto:
+    choices = [devices]
+    if mesh is not None and not mesh.are_all_axes_auto:
         # A model written for explicit axes says itself how its batch is divided.
-        runner = _jitted(eager, Devices(mesh, frozenset(mesh.axis_names)))
-    return runner or eager
+        choices.append(Devices(mesh, frozenset(mesh.axis_names)))
+    for choice in choices:
+        context = choice.mesh if choice.mesh.size > 1 or mesh is not None else None
+        if runner := _placed(dataclasses.replace(eager, context=context), choice):
+            yield runner
+    undivided = dataclasses.replace(devices, reserved=frozenset(devices.mesh.axis_names))
+    if runner := _unplaced(eager, undivided):
+        yield runner
+    yield eager
+
+
+def _placed(eager: Runner, devices: Devices) -> JittedRunner | None:
+    # Relabelling a mesh's axes moves no data.
+    params = jax.tree.map(lambda leaf: _relabelled(leaf, devices.mesh), eager.params)
+    if not (runner := _jitted(dataclasses.replace(eager, params=params), devices)):
+        return None
+    try:
+        copies = jax.tree.map(
+            lambda x: x if _is_sharded(x) else devices.replicate(x), runner.params
+        )
+    except Exception as error:
+        if is_out_of_memory(error):
+            return None
+        raise
+    return dataclasses.replace(runner, params=copies)
+
+
+def _unplaced(eager: Runner, devices: Devices) -> JittedRunner | None:
+    """For a model that names devices of its own, as `shard_map` does."""
+    if not (runner := _jitted(eager, devices)):
+        return None
+    with in_mesh(runner.context):
+        params = jax.tree.map(jnp.asarray, runner.params)  # Once, not on every call.
+    return dataclasses.replace(runner, params=params, places=False)
 
 
 def _jitted(eager: Runner, devices: Devices) -> JittedRunner | None:
-    context = devices.mesh if devices.mesh.size > 1 or eager.context else None
-    # Relabelling a mesh's axes moves no data.
-    params = jax.tree.map(lambda leaf: _relabelled(leaf, devices.mesh), eager.params)
-    stepper, rows = eager.stepper, max(devices.mesh.size, 2)
-    with in_mesh(context):
+    params, stepper, rows = eager.params, eager.stepper, max(devices.mesh.size, 2)
+    with in_mesh(eager.context):
         traced = trace(eager.apply_fn, params, rows)
         # Parameters that hold more than arrays, such as a name or a size, cannot be arguments.
         if not traced and (traced := trace(_bound(eager.apply_fn, params), None, rows)):
             params, stepper = None, None
     if not traced:
         return None
-    params = jax.tree.map(lambda x: x if _is_sharded(x) else devices.replicate(x), params)
-    return JittedRunner(params, eager.apply_fn, stepper, context, traced=traced, devices=devices)
+    return JittedRunner(
+        params, eager.apply_fn, stepper, eager.context, traced=traced, devices=devices
+    )
 
 
 def _bound(apply_fn: Callable[..., Any], params: Any) -> Callable[..., Any]:

@@ -55,11 +55,6 @@ class Runner:
         with in_mesh(self.context):
             return self.stepper.init_cache(self.params, rows)
 
-    def cache_layout(self, rows: int) -> list[jax.ShapeDtypeStruct]:
-        """The shape and type of each array in a cache."""
-        leaves = map(np.asarray, jax.tree.leaves(self.init_cache(rows)))
-        return [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-
     def step(
         self,
         vocabulary: Vocabulary,
@@ -86,6 +81,7 @@ class JittedRunner(Runner):
 
     traced: Traced
     devices: Devices
+    places: bool = True  # If not, the model does, and `devices` only tell the size of a batch.
 
     def outputs(self, tokens: np.ndarray) -> tuple[Array, Array | None]:
         with in_mesh(self.context):
@@ -98,14 +94,12 @@ class JittedRunner(Runner):
         return self._read(vocabulary, tokens, first, at, every=vocabulary.size <= _WIDE)[1]
 
     def init_cache(self, rows: int) -> Cache:
-        assert self.stepper
-        with in_mesh(self.context):
-            return _init_cache(self.traced, self.devices, self.stepper, rows, self.params)
-
-    def cache_layout(self, rows: int) -> list[jax.ShapeDtypeStruct]:
-        with in_mesh(self.context):
-            shapes = _init_cache.eval_shape(self.traced, None, self.stepper, rows, self.params)
-        return jax.tree.leaves(shapes)
+        """Placed as `step` leaves it, so that one compilation serves every level."""
+        cache = super().init_cache(rows)
+        if not self.places or not self.devices.mesh.are_all_axes_auto:
+            return cache
+        alone = self.devices.mesh.size == 1
+        return self.devices.replicate(cache) if alone else self.devices.split(cache)
 
     def step(
         self,
@@ -115,7 +109,7 @@ class JittedRunner(Runner):
         tokens: np.ndarray,
     ) -> tuple[Last, Cache]:
         assert self.stepper
-        fixed = (self.traced, self.devices, self.stepper.step, vocabulary)
+        fixed = (self.traced, self.devices if self.places else None, self.stepper.step, vocabulary)
         with in_mesh(self.context):
             return _step(*fixed, self.params, caches, self._split(rows), self._split(tokens))
 
@@ -128,7 +122,8 @@ class JittedRunner(Runner):
 
     def _split(self, rows: np.ndarray) -> Array:
         alone = self.devices.mesh.size == 1 and self.devices.mesh.devices.flat[0].id == 0
-        return rows if alone else self.devices.split(rows)  # jit copies to one device faster.
+        # jit itself copies to one device faster.
+        return self.devices.split(rows) if self.places and not alone else rows
 
 
 def in_mesh(mesh: jax.sharding.Mesh | None) -> contextlib.AbstractContextManager[Any]:
@@ -175,18 +170,10 @@ def _read(
     return probs, Last(probs[:, at - first], features)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), keep_unused=True)
-def _init_cache(
-    traced: Traced, devices: Devices | None, model: LanguageModel, rows: int, params: Any
-) -> Cache:
-    assert model.init_cache
-    return _divided(model.init_cache(params, rows), devices)
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _step(
     traced: Traced,
-    devices: Devices,
+    devices: Devices | None,
     step: Callable[..., Any],
     vocabulary: Vocabulary,
     params: Any,

@@ -28,6 +28,7 @@ class Teacher:
     framing: Framing
     vocabulary: Vocabulary
     max_len: int
+    cache_bytes: int = 0  # Of one row of the model's cache, before it has read anything.
     calls: int = 0
     tokens_read: int = 0
 

@@ -10,8 +10,11 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from lamfa_jax import DFA, LanguageModel, extract_dfa
-from lamfa_jax.devices import all_hosts
+from lamfa_jax.devices import Devices, all_hosts
+from lamfa_jax.teachers.batching import Batcher
+from lamfa_jax.teachers.runners import JittedRunner
 from tests.playing import names, walk_tables
+from tests.test_kernels import draw, teacher_of
 
 DIV3 = DFA.from_regex("(0|1(01*0)*1)*")
 QUICK = {"max_len": 8, "num_samples": 1_000}
@@ -98,6 +101,34 @@ def a_model_written_for_explicit_axes_keeps_them():
     with jax.set_mesh(mesh):
         result = extract_dfa(jax.device_put(logits, P()), apply, symbols=[None, None, "a"], **QUICK)
     assert result.regex == "a+"
+
+
+def a_model_that_names_its_own_devices_keeps_them():
+    pair = Mesh(np.array(jax.devices()[2:]), ("own",))
+    logits, rows = np.log(np.array([[1, 1, 1], [1e-9, 1e-9, 1], [1, 1e-9, 1]], "f")), P("own")
+    mapped = jax.shard_map(lambda p, t: p[t], mesh=pair, in_specs=(P(), rows), out_specs=rows)
+
+    def constrained(table, tokens):
+        return jax.lax.with_sharding_constraint(table[tokens], NamedSharding(pair, rows))
+
+    for apply in (mapped, constrained):
+        teacher = teacher_of(apply, logits, symbols=[None, None, "a"], max_len=4)
+        assert isinstance(teacher.runner, JittedRunner)
+        np.testing.assert_allclose(draw(teacher, 100).tree.probs[1], [0.5, 0.5], atol=1e-6)
+
+
+def the_default_device_is_used_alone():
+    with jax.default_device(jax.devices()[2]):
+        teacher = teacher_of(*automaton_network()[::-1], max_len=4)
+    assert teacher.runner.params["head"].devices() == {jax.devices()[2]}
+    assert list(teacher.devices.mesh.devices.flat) == [jax.devices()[2]]
+
+
+def undivided_batches_hold_no_more_logits_than_one_device_s():
+    every = Mesh(np.array(jax.devices()), ("model",))
+    choices = Devices(every, frozenset(["model"])), Devices(one_device()), Devices(every)
+    undivided, alone, divided = (Batcher(d, 1e3, 50_000).rows(999, 9) for d in choices)
+    assert undivided == alone < divided
 
 
 def the_first_process_reads_the_clock():
