@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lamfa_jax import DFA
+from lamfa_jax import DFA, extract_dfa
 from lamfa_jax.extraction.candidates import Candidates
 from lamfa_jax.extraction.limits import Limits
 from lamfa_jax.extraction.objective import Objective
@@ -51,3 +51,17 @@ def test_states_that_explain_a_little_of_much_noise_are_merged_away():
     allowed = [[1, 1, 0]] * 8 + [[0, 0, 1]] + [[1, 1, 0]] * 6 + [[1, 0, 0]]
     dfa = repair(model, "ab", delta, allowed, max_len=8, num_samples=10_000)
     assert dfa.difference(DFA.from_regex("[ab]{8}")) is None
+
+
+def test_a_glitch_beside_much_noise_gets_no_states_and_stays_a_disagreement():
+    """Words have 8 letters. Prefixes of 7 forbid b at random, and one of 3 may stop, rarely."""
+    nodes = np.arange(2**9 - 1)
+    children = np.minimum(2 * nodes[:, None] + [1, 2], nodes[-1])
+    probs = np.where((nodes < 2**8 - 1)[:, None], [0, 0, 0.5, 0.5], [1, 0, 0, 0])
+    probs[2**7 - 1 + np.flatnonzero(np.random.default_rng(0).random(2**7) < 0.3)] = [0, 0, 1, 0]
+    probs[2**3 - 1] = [0.08, 0, 0.46, 0.46]
+    model = table_model(np.column_stack([nodes, nodes, children]), probs)
+    result = extract_dfa(None, model, symbols=[None, None, *"ab"], min_prob=0.05, max_states=20)
+    assert result.dfa.difference(DFA.from_regex("[ab]{8}")) is None
+    assert result.verdict == "approximate"
+    assert result.disagreements[0].word == tuple("aaa")

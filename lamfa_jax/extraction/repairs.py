@@ -15,6 +15,7 @@ from lamfa_jax.extraction.study import Study
 from lamfa_jax.kernels.prefix_tree import sum_rows
 
 _POORLY_EXPLAINED = 0.02
+_GLITCH = 0.1
 _CHEAP_MERGE = 0.1  # Nats per string.
 _MOST_MERGES = 64
 _ALIKE = 1.5
@@ -28,9 +29,22 @@ _FAINT = 4  # Times the cut.
 def repaired(study: Study, candidates: Candidates, objective: Objective, rule: Rule) -> Rule:
     """The rule, unless it leaves much unexplained or the model contradicts one of its edges."""
     chosen = candidates.add(rule)
-    if chosen.mismatch.total > _POORLY_EXPLAINED:
+    # Beside much that is unexplained, a small part of it is a glitch and no part of the rule.
+    glitch = _GLITCH * chosen.mismatch.total if chosen.mismatch.total > _POORLY_EXPLAINED else 0
+    if glitch:
+        chosen = _without_glitches(candidates, chosen, glitch)
         chosen = _without_idle_states(study, candidates, objective, chosen)
-    return _with_rare_edges_mended(study, candidates, chosen).rule
+    return _with_rare_edges_mended(study, candidates, chosen, glitch).rule
+
+
+def _without_glitches(candidates: Candidates, chosen: Candidate, glitch: float) -> Candidate:
+    """The smallest rule that leaves little more unexplained, and no conflict above a `glitch`."""
+    total = chosen.mismatch.total + 2 * glitch
+    alike = (
+        c for c in candidates.all() if c.mismatch.total <= total and c.mismatch.heaviest <= glitch
+    )
+    smallest = next(alike, chosen)
+    return smallest if len(smallest.rule) < len(chosen.rule) else chosen
 
 
 def _without_idle_states(
@@ -68,24 +82,32 @@ def _merged(study: Study, rule: Rule, dropped: int, kept: int) -> Rule:
     return Rule(voted.delta, known & (voted.allowed | unvisited), rule.endless)
 
 
-def _with_rare_edges_mended(study: Study, candidates: Candidates, chosen: Candidate) -> Candidate:
+def _with_rare_edges_mended(
+    study: Study, candidates: Candidates, chosen: Candidate, glitch: float
+) -> Candidate:
     """Asks the model where an edge leads, if the sample hardly takes it and it goes astray."""
     tried: set[Prefix] = set()
     while len(tried) < _MOST_MENDS and not study.limits.expired():
-        suspects = (path for path in _suspects(study, candidates, chosen) if path not in tried)
-        if (path := next(suspects, None)) is None:
+        suspects = _suspects(study, candidates, chosen, glitch)
+        if (path := next((path for path in suspects if path not in tried), None)) is None:
             break
         tried.add(path)
-        trial = candidates.add(_aimed(study, chosen.rule, path))
+        trial = candidates.add(_aimed(study, chosen.rule, path, probes.TAIL if glitch else 1))
         if trial.error <= _ALIKE * chosen.error:
             chosen = trial
     return chosen
 
 
-def _suspects(study: Study, candidates: Candidates, chosen: Candidate) -> list[Prefix]:
-    """For each decisive conflict, its prefix up to the least used edge, if that one is rare."""
+def _suspects(
+    study: Study, candidates: Candidates, chosen: Candidate, glitch: float
+) -> list[Prefix]:
+    """For each conflict on an edge, its prefix up to the least used edge, if that one is rare.
+
+    Where the rule explains the model well, only decisive conflicts count.
+    """
     rule, tree = chosen.rule, study.votes.tree
-    conflicts = [c for c in decisive_conflicts(study, candidates, chosen) if c.prefix]
+    found = study.examiner.edges(rule).conflicts if glitch else []
+    conflicts = [c for c in (*decisive_conflicts(study, candidates, chosen), *found) if c.prefix]
     if not conflicts:
         return []
     traffic = np.zeros(rule.delta.shape)
@@ -94,15 +116,15 @@ def _suspects(study: Study, candidates: Candidates, chosen: Candidate) -> list[P
     paths = []
     for conflict in conflicts:
         strings = traffic[rule.run(conflict.prefix)[:-1], list(conflict.prefix)]
-        if strings.min() < _RARE_EDGE:
+        if strings.min() < max(_RARE_EDGE, glitch * study.options.num_samples):
             paths.append(conflict.prefix[: strings.argmin() + 1])
     return paths
 
 
-def _aimed(study: Study, rule: Rule, path: Prefix) -> Rule:
+def _aimed(study: Study, rule: Rule, path: Prefix, steps: int) -> Rule:
     """Sends the path's last edge to the state that the model follows furthest from there.
 
-    If it follows none, and the step is faint, the model was lost there: the edge is forbidden.
+    If it follows none for that many `steps`, and the edge is faint, the edge is forbidden.
     """
     teacher, source, symbol = study.teacher, rule.run(path)[-2], path[-1]
     asked = Words.of([path], teacher.max_len)
@@ -125,7 +147,7 @@ def _aimed(study: Study, rule: Rule, path: Prefix) -> Rule:
 
     scores = {t: followed(t) for t in dict.fromkeys([int(rule.delta[source, symbol]), *nearest])}
     best = max(scores, key=scores.__getitem__)
-    if scores[best] >= 1 or probs[-2, symbol] > _FAINT * study.cut.value:
+    if scores[best] >= steps or probs[-2, symbol] > _FAINT * study.cut.value:
         return towards(best)
     allowed = rule.allowed.copy()
     allowed[source, symbol] = False
