@@ -124,7 +124,7 @@ def test_a_file_that_teaches_another_rule_gives_the_wrong_strings(tmp_path):
         ("run --method=lstar --lstar_intended=a", "needs --data"),
         ("run --method=lstar --column=word", "needs --data"),
         ("run --method=lstar --time_limit=nan", "time_limit must be"),
-        ("run --method=lstar --max_states=0", "max_states must be"),
+        ("run --method=lstar --max_states=0", "max_states must be .* to 20,000"),
         ("run --method=lstar --regex=a{9} --max_len=5", "raise max_len"),
         ("run --method=lstar --num_strings=100000000", "passes the limit"),
         ("run --method=lstar --data=pyproject.toml", "has no label"),

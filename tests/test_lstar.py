@@ -11,7 +11,8 @@ from sklearn.svm import SVC
 
 from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
 from lamfa_jax.automata import codes
-from lamfa_jax.extraction.lstar import abstraction
+from lamfa_jax.automata.compare import differences
+from lamfa_jax.extraction.lstar import abstraction, equivalence
 from lamfa_jax.teachers.calls import Clock
 from lamfa_jax.teachers.membership import WholeWords
 from lamfa_jax.teachers.state_graph import StateGraph
@@ -120,6 +121,77 @@ def test_a_single_wrong_short_word_is_found_and_shown(planted, recurrent):
     if len(planted) > 1:  # A word of one symbol is too common to count as an exception.
         assert result.simplest == index and f"{planted!r}" in result.summary()
         assert [fault.word for fault in result.faults] == [tuple(planted)]
+
+
+@pytest.mark.parametrize("symbols, planted", [("abcd", "dacbbdca"), ("ab", "abbabaabbbaabab")])
+def test_a_classifier_is_tried_on_longer_words_before_it_passes(symbols, planted):
+    network = whole_words(symbols, lambda word: word.endswith("a") != (word == planted))
+    result = extract_lstar(network)
+    assert result.counterexamples[0] == tuple(planted)
+    assert result.dfa.difference(DFA.from_regex(f"[{symbols}]*a")) == tuple(planted)
+    for word in (symbol + planted for symbol in symbols):  # It makes no rule of that word.
+        assert result.dfa.accepts(word) == word.endswith("a")
+    assert f"all words up to length {len(planted)}," in result.verdict_reason
+
+
+@pytest.mark.parametrize(
+    "learned, intended, method",
+    [
+        ("deadbeef", "deadbeef", "auto"),  # The network is right, and the result is not.
+        ("[ab]*a|b{12}", "[ab]*a", "random"),  # A fault.
+    ],
+)
+def test_a_result_that_the_search_for_faults_refutes_is_not_regular(
+    monkeypatch, learned, intended, method
+):
+    monkeypatch.setattr(equivalence, "MORE_SHORT_WORDS", 1)  # For speed.
+    dfa = DFA.from_regex(learned)
+    network, word = whole_words(dfa.symbols, dfa.accepts), "b" * 12
+    word = word if dfa.accepts(word) else learned
+    blind = extract_lstar(network, method=method, seed=1)
+    result = extract_lstar(network, method=method, seed=1, intended=intended)
+    assert course(result) == course(blind) and not result.dfa.accepts(word)
+    assert (result.verdict, result.stop_reason) == ("approximate", "converged")
+    assert f"rejects {word!r}, which the network accepts" in result.verdict_reason
+    told = extract_lstar(network, examples=[word], intended=intended)
+    assert told.verdict == "regular" and told.dfa.difference(dfa) is None
+
+
+@pytest.mark.parametrize("method", ["paper", "random"])
+def test_an_example_that_refutes_the_result_is_named(method):
+    word = "b" * 40
+    dfa = DFA.from_regex(f"[ab]*a|{word}")
+    network = Acceptor(
+        "ab", [0], lambda h, a: dfa.delta[h, a[:, None]], lambda h: dfa.accepting[h[:, 0]]
+    )
+    result = extract_lstar(network, method=method, examples=["a", "b", word])
+    assert (result.verdict, result.stop_reason) == ("approximate", "converged")
+    assert "which the network accepts" in result.verdict_reason and not result.dfa.accepts(word)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_lone_word_as_long_as_the_short_ones_does_not_become_a_rule(seed):
+    rule, rng = random_dfa(seed, 3, "ab"), np.random.default_rng(seed)
+    planted = "".join(rng.choice(["0", "1"], 11))
+
+    def step(h, a):  # The rule's state, and the word in binary behind a 1.
+        return np.stack([rule.delta[h[:, 0].astype(int), a], 2 * h[:, 1] + a], axis=1)
+
+    def accepts(h):
+        return rule.accepting[h[:, 0].astype(int)] != (h[:, 1] == int("1" + planted, 2))
+
+    found = differences(extract_lstar(Acceptor("ab", [0.0, 1.0], step, accepts)).dfa, rule, 3)
+    assert [*found.only_first, *found.only_second] == [tuple("ab"[int(x)] for x in planted)]
+
+
+def test_a_fault_that_the_result_shares_leaves_it_regular():
+    result = extract_lstar(drifting(DFA.from_regex("[ab]*a|bbb")), intended="[ab]*a")
+    assert result.verdict == "regular" and [x.word for x in result.faults] == [tuple("bbb")]
+
+
+def test_jax_code_that_is_not_jitted_may_use_at():
+    network = Acceptor("ab", [0], lambda h, a: h.at[:, 0].add(a) % 2, lambda h: h[:, 0] == 0)
+    assert extract_lstar(network).dfa.difference(DFA.from_regex("(a|ba*b)*")) is None
 
 
 def _keeping_the_remainder(h, a):
@@ -270,11 +342,11 @@ def test_long_and_odd_symbols():
     symbols, seen = ("a", "ab", "b", "\0", "字"), set()
 
     def classify(words):
-        seen.update(map(type, words))
+        seen.update(isinstance(word, tuple) for word in words)
         return np.array([word == ("a", "b") or word == ("\0",) for word in words], int)
 
     result = extract_lstar(Classifier(symbols, classify), examples=[["ab"]])
-    assert result.dfa.accepts(["a", "b"]) and not result.dfa.accepts(["ab"]) and seen == {tuple}
+    assert result.dfa.accepts(["a", "b"]) and not result.dfa.accepts(["ab"]) and seen == {True}
     assert re.fullmatch(result.regex, "<a><b>") and "<" in result.regex_reason
 
 

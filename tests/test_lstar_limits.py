@@ -47,6 +47,32 @@ def test_a_bad_answer_is_named(network, message):
         extract_lstar(network)
 
 
+@pytest.mark.parametrize(
+    "accepts",
+    [
+        lambda word: "01" in word,
+        lambda word: word.count("00") == 1,
+        lambda word: word.endswith("1"),
+        lambda word: word[0] == word[-1],
+    ],
+)
+def test_a_function_for_text_or_for_longer_words_is_told_what_it_gets(accepts):
+    for run in (
+        lambda: extract_lstar(Classifier("01", lambda words: [*map(accepts, words)])),
+        lambda: extract_lstar(GOOD, intended=accepts),
+    ):
+        with pytest.raises((ValueError, AttributeError, IndexError), match="may be empty; a word"):
+            run()
+
+
+def test_a_word_may_be_searched_for_a_symbol_or_for_a_stranger():
+    def accepts(word):
+        return "ab" in word and "<pad>" not in word and word.count("a") == 0
+
+    dfa = extract_lstar(Classifier(["a", "b", "ab"], lambda words: [*map(accepts, words)])).dfa
+    assert dfa.accepts(["b", "ab"]) and not dfa.accepts(["a", "b"])
+
+
 def noisy(rate):
     rng = np.random.default_rng(0)
     return whole_words("01", lambda word: RULE.accepts(word) != (rng.random() < rate))
@@ -122,6 +148,7 @@ def test_a_step_may_overwrite_its_argument_or_reuse_its_output():
         ({"examples": ["0" * 10_001]}, "more than 10,000 symbols"),
         ({"intended": 5}, "intended must be a DFA, a regex or a function"),
         ({"intended": "(0"}, "position"),
+        ({"intended": "[ab]*b"}, "matches no word over the symbols"),
         ({"intended": DFA.from_regex("ab")}, "none of the network's symbols"),
     ],
 )
@@ -188,6 +215,19 @@ def test_long_words_after_short_ones_do_not_overrun_the_limit(monkeypatch, limit
     examples = [[first, second] * 500 for first in symbols for second in symbols[:10]]
     result = extract_lstar(Classifier(symbols, classify), examples=examples, time_limit=limit)
     assert result.stop_reason == "time_limit" and abs(now[0] - limit) < 1
+
+
+def test_time_that_ends_in_a_classifiers_last_sweep_keeps_its_verdict(monkeypatch):
+    now = types.SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(calls, "time", types.SimpleNamespace(monotonic=lambda: now.seconds))
+
+    def classify(words):
+        now.seconds += len(words) / 1000
+        return [*map(RULE.accepts, words)]
+
+    result = extract_lstar(Classifier("01", classify), time_limit=30)
+    assert result.verdict == "regular" and 29 < result.seconds < 31
+    assert "length 13," in result.verdict_reason and "time ran out" in result.verdict_reason
 
 
 def test_no_time_at_all_still_gives_an_automaton():

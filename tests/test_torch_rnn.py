@@ -118,3 +118,20 @@ def test_the_guide_leads_from_a_classifier_to_its_faults(tmp_path, monkeypatch):
         assert (
             names["classify"]([fault.word])[0] == fault.accepted == ("000" in "".join(fault.word))
         )
+
+
+def test_a_probability_is_told_from_a_logit_however_it_is_made():
+    torch.manual_seed(0)
+    rnn, linear = torch.nn.GRU(2, 4), torch.nn.Linear(4, 1)
+    torch.nn.init.constant_(linear.bias, 0.1)
+    states = np.random.default_rng(0).uniform(-1, 1, (200, 4)).astype(np.float32)
+    expected = (linear(torch.tensor(states))[:, 0] > 0).tolist()
+    assert 20 < sum(expected) < 180
+    for head in (linear, lambda h: linear(h).sigmoid(), lambda h: linear(h) / 10):
+        assert from_torch_rnn(rnn, head, symbols="ab").accepts(states).tolist() == expected
+
+
+def test_a_head_of_another_width_is_named():
+    acceptor = from_torch_rnn(torch.nn.LSTM(2, 3), torch.nn.Linear(6, 2), symbols="ab")
+    with pytest.raises(ValueError, match=r"head failed on .* \(1, 3\)"):
+        extract_lstar(acceptor)

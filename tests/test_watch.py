@@ -187,3 +187,9 @@ def test_bad_flags_and_a_taken_name_are_found_before_training(command, tmp_path,
         assert command(flag) == 2
         out, err = capsys.readouterr()
         assert cause in err and not out
+
+
+def test_the_help_offers_nothing_of_lstar(capsys):
+    assert main(["watch", "--help"]) == 0
+    text = capsys.readouterr().out
+    assert "--method=auto" in text and "lstar" not in text and "tomita" not in text

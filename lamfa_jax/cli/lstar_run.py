@@ -12,6 +12,7 @@ from lamfa_jax.cli.lstar_flags import LStarJob, lstar_job
 from lamfa_jax.cli.run_flags import FLAGS_FILE
 from lamfa_jax.data.acceptor_languages import Rule
 from lamfa_jax.data.labelled import Labelled, make_labelled
+from lamfa_jax.extraction.lstar.arguments import regex_language
 from lamfa_jax.results import records, storage
 from lamfa_jax.results.result import LStarResult
 from lamfa_jax.results.summary import format_rows
@@ -27,9 +28,9 @@ def main(values: flags.FlagValues) -> int:
         storage.check_writable(job.run.out_dir, [FLAGS_FILE, storage.HYPOTHESES])
     try:
         data = make_labelled(job.data)
-        rule = (
-            data.rule if job.intended is None else Rule(DFA.from_regex(job.intended, data.symbols))
-        )
+        rule = data.rule
+        if job.intended is not None:
+            rule = Rule(regex_language(job.intended, data.symbols))
         lstar_report.announce(job.data.examples, data)
         acceptor, result = _train_and_extract(job, data, rule)
         _report(job, data, acceptor, result, rule.exact if rule else None)

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from lamfa_jax.cli import flag_groups, run, runtime
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.bars import progress_bars
-from lamfa_jax.cli.run_flags import GROUPS, Job, read_job
+from lamfa_jax.cli.run_flags import DATA, DEFAULT_DATASET, EXTRACTION, GROUPS, LSTAR, Job, read_job
+from lamfa_jax.data.languages import LANGUAGES
 from lamfa_jax.extraction.options import check_count
 from lamfa_jax.results import storage, timeline
 from lamfa_jax.results.timeline import Moment, Timeline
@@ -19,8 +20,8 @@ usage: lamfa watch [FLAGS]
 
 example: lamfa watch --dataset=div3 --model=lstm --out_dir=runs/div3-watch
 
-It takes the flags of `lamfa run`, whose limits apply to each checkpoint. --out_dir receives
-the plot, watch.svg, and the data behind it."""
+It takes the flags of `lamfa run` for a language model, whose limits apply to each checkpoint.
+--out_dir receives the plot, watch.svg, and the data behind it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +42,7 @@ _WATCH = flag_groups.Group(
 def main(args: Sequence[str]) -> int:
     """Prints each checkpoint as it is done, and saves those that are, even after an error."""
     if HELP_FLAGS.intersection(args):
-        print(_USAGE, flag_groups.describe([_WATCH, *GROUPS]), sep="\n")
+        print(_USAGE, flag_groups.describe([_WATCH, *_groups()]), sep="\n")
         return 0
     values = flag_groups.define([_WATCH])
     job = read_job(paths_among(values, args, known_only=True))
@@ -69,6 +70,16 @@ def main(args: Sequence[str]) -> int:
     else:
         print(f"The plot is {os.path.join(out_dir, timeline.PLOT)}.")
     return 0
+
+
+def _groups() -> Iterator[flag_groups.Group]:
+    """Those of `lamfa run`, without what is for --method=lstar."""
+    languages = f"A built-in language: {', '.join(LANGUAGES)}. By default {DEFAULT_DATASET}."
+    methods = "auto, lamfa (the paper's), or kmeans (the paper's, without merging)."
+    texts = {DATA.title: {"dataset": languages}, EXTRACTION.title: {"method": methods}}
+    for group in GROUPS:
+        if group is not LSTAR:
+            yield dataclasses.replace(group, help={**group.help, **texts.get(group.title, {})})
 
 
 def _moments(job: Job, count: int) -> Iterator[Moment]:

@@ -17,7 +17,8 @@ class Acceptor:
     """A recurrent network that reads a word one symbol at a time.
 
     The functions get NumPy arrays, and may return NumPy or JAX arrays. One that returns JAX
-    arrays is called with a few batch sizes only, so that little is compiled.
+    arrays is called with a few batch sizes only, so that little is compiled. One that uses
+    `.at` gets JAX arrays.
 
     Attributes:
       symbols: The text of each symbol index.

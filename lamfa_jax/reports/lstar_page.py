@@ -60,7 +60,8 @@ def _faults(result: LStarResult) -> str:
 def _counterexamples(result: LStarResult) -> str:
     found = list(zip(result.counterexamples, result.refutations, strict=True))
     if not found:
-        return frame.section("counterexamples", "Counterexamples", frame.hint("None was found."))
+        hint = frame.hint("The learner's tests found none.")
+        return frame.section("counterexamples", "Counterexamples", hint)
     rows = [
         (
             f"{index}",

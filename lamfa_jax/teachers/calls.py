@@ -1,7 +1,9 @@
 """Calls a user's function in batches that fit a deadline, and checks what it answers."""
 
 import collections
+import importlib
 import math
+import operator
 import time
 from collections.abc import Callable
 from typing import Any
@@ -53,6 +55,7 @@ class Batched:
         self._function, self._name, self._clock = function, name, clock
         self._max_rows, self._width = max_rows, width
         self._pads = False
+        self._convert: Callable[[Any], Any] = operator.methodcaller("copy")
         self._sizes = [*(size for size in _JAX_SIZES if size < max_rows), max_rows]
         self._largest, self._row_seconds, self._quickest = 1, 0.0, math.inf
         self._timed_length = 1
@@ -98,7 +101,7 @@ class Batched:
 
     def _ask(self, batch: list[Any]) -> np.ndarray:
         rows, start = len(batch[0]), time.monotonic()
-        given = self._function(*(column.copy() for column in batch))
+        given = self._call(batch)
         answer = self._checked(given, rows)
         seconds = time.monotonic() - start
         self.calls += 1
@@ -108,6 +111,16 @@ class Batched:
             self._largest, self._row_seconds = max(self._largest, rows), seconds / rows
             self._timed_length = _longest(batch[0])
         return answer
+
+    def _call(self, batch: list[Any]) -> Any:
+        try:
+            return self._function(*map(self._convert, batch))
+        except AttributeError as error:
+            if error.name != "at" or not isinstance(error.obj, np.ndarray):
+                raise
+        # Code for JAX that is not jitted. From now on, it gets arrays that have `.at`.
+        self._convert = importlib.import_module("jax.numpy").array
+        return self._function(*map(self._convert, batch))
 
     def _remember(self, call: Call) -> None:
         self._recent.append(call)

@@ -12,6 +12,7 @@ from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.models.acceptor import Classifier
 from lamfa_jax.teachers.calls import Batched, Clock
+from lamfa_jax.teachers.words import explained, word_of
 
 CACHE_BYTES = 200_000_000
 _MAX_WORDS_A_CALL = 512
@@ -80,7 +81,8 @@ class WholeWords(Membership):
     """A Classifier, which is asked about each word once until the cache is full."""
 
     def __init__(self, classifier: Classifier, clock: Clock, cache_bytes: int) -> None:
-        self._classify = Batched(classifier.classify, "classify", clock, _MAX_WORDS_A_CALL)
+        classify = explained("classify")(classifier.classify)
+        self._classify = Batched(classify, "classify", clock, _MAX_WORDS_A_CALL)
         super().__init__(classifier.symbols, clock, [self._classify])
         self._known: dict[Code, bool] = {}
         self._cache_bytes, self._bytes = cache_bytes, 0
@@ -101,5 +103,5 @@ class WholeWords(Membership):
         labels = np.zeros(len(words), bool)
         for start in range(0, len(words), _MAX_WORDS_A_CALL):
             part = slice(start, start + _MAX_WORDS_A_CALL)
-            labels[part] = self._classify([codes.decode(x, self.symbols) for x in words[part]])
+            labels[part] = self._classify([word_of(x, self.symbols) for x in words[part]])
         return labels

@@ -1,6 +1,7 @@
 """The adapter for classifiers built on PyTorch's RNN, GRU and LSTM."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from lamfa_jax.models.acceptor import Acceptor
 from lamfa_jax.models.language_model import in_token_order
 from lamfa_jax.teachers.extras import import_extra
 from lamfa_jax.teachers.pytorch import evaluating
+
+_PROBES, _WILDEST = 64, 1e3
 
 
 def from_torch_rnn(
@@ -26,8 +29,8 @@ def from_torch_rnn(
     Args:
       rnn: A `torch.nn.RNN`, `GRU` or `LSTM` of any number of layers, in one direction.
       head: From the top layer's last output `[B, H]` to class scores `[B, C]`, to one logit
-        (`[B]` or `[B, 1]`), or to booleans. If a module ends in a `Sigmoid`, its one output
-        is taken for a probability.
+        (`[B]` or `[B, 1]`), or to booleans. One output that stays between 0 and 1, whatever
+        the input, is taken for a probability.
       symbols: The text of each input index. None marks one that is never read, as padding.
       embedding: From indices `[B]` to inputs `[B, E]`. By default, they are one-hot.
       initial_state: What `rnn` starts from for one word: h `[layers, H]` or `[layers, 1, H]`,
@@ -63,8 +66,6 @@ class _Network:
         texts = in_token_order(symbols)
         self.symbols = [text for text in texts if text is not None]
         self._inputs = self._embedded(embedding, texts)
-        last = list(head.modules())[-1] if isinstance(head, torch.nn.Module) else head
-        self._threshold = 0.5 if isinstance(last, torch.nn.Sigmoid) else 0.0
 
     def start(self, given: Any) -> np.ndarray:
         layers = self._rnn.num_layers
@@ -87,12 +88,7 @@ class _Network:
         return self._numpy(torch.cat([part.transpose(0, 1).flatten(1) for part in onward], dim=1))
 
     def accepts(self, states: np.ndarray) -> Any:
-        with self._evaluating():
-            output = self._head(self._parts(states)[0][:, -1])
-        if not self._torch.is_tensor(output) or output.ndim not in (1, 2):
-            got = f"shape {tuple(output.shape)}" if hasattr(output, "shape") else repr(output)[:60]
-            raise ValueError(f"head must return a tensor [B], [B, 1] or [B, classes], not {got}")
-        scores = self._numpy(output).reshape(len(output), -1)
+        scores = self._scores(states)
         if np.isnan(scores).any():
             raise ValueError("head returned NaN; check the weights")
         classes = max(scores.shape[1], 2)
@@ -100,6 +96,29 @@ class _Network:
             raise ValueError(f"accept_class must be below {classes}, not {self._accept_class!r}")
         chosen = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > self._threshold
         return chosen == self._accept_class
+
+    @functools.cached_property
+    def _threshold(self) -> float:
+        """0.5 for a probability, and 0 for a logit, which leaves 0 to 1 on some wild input."""
+        shape = (_PROBES, self._rnn.num_layers * sum(self._widths))
+        scales = np.geomspace(1, _WILDEST, _PROBES)[:, None]
+        scores = self._scores(np.random.default_rng(0).normal(size=shape) * scales)
+        return 0.0 if ((scores < 0) | (scores > 1)).any() else 0.5
+
+    def _scores(self, states: np.ndarray) -> np.ndarray:
+        """[B, C], where C may be 1."""
+        outputs = self._parts(states)[0][:, -1]
+        try:
+            with self._evaluating():
+                output = self._head(outputs)
+        except RuntimeError as error:
+            raise ValueError(
+                f"head failed on the top layer's output, of shape {tuple(outputs.shape)}: {error}"
+            ) from error
+        if not self._torch.is_tensor(output) or output.ndim not in (1, 2):
+            got = f"shape {tuple(output.shape)}" if hasattr(output, "shape") else repr(output)[:60]
+            raise ValueError(f"head must return a tensor [B], [B, 1] or [B, classes], not {got}")
+        return self._numpy(output).reshape(len(output), -1)
 
     def _embedded(self, embedding: Any, texts: Sequence[str | None]) -> Any:
         """[V, E]: the input for each symbol."""

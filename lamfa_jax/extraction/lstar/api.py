@@ -1,6 +1,7 @@
 """`extract_lstar`: from a network that accepts or rejects words to an automaton."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -25,6 +26,7 @@ from lamfa_jax.extraction.lstar.simplest import Sample, has_rival
 from lamfa_jax.models.acceptor import Acceptor, Classifier
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.result import Fault, LStarResult, LStarSettings, StopReason
+from lamfa_jax.results.summary import show_word
 from lamfa_jax.teachers.calls import Clock, OutOfTimeError
 from lamfa_jax.teachers.membership import CACHE_BYTES, Membership, WholeWords
 from lamfa_jax.teachers.state_graph import StateGraph
@@ -33,7 +35,7 @@ _FIRST_SEARCH = 0.3  # The share of the time limit that faults may take before l
 _GRACE = 0.3  # Seconds past the limit in which faults are still confirmed.
 _NOTABLE_GROWTH = 1.25  # A hypothesis that has grown this much is worth tests of its own.
 _SAMPLED_AT_ONCE = 8
-_TABLE_WORDS = 2_000
+_TABLE_WORDS, _SUSPECTS = 2_000, 8
 
 
 def extract_lstar(
@@ -59,7 +61,8 @@ def extract_lstar(
       seed: Short of the time limit, the same seed gives the same result.
       method: "auto", "paper" (Weiss, Goldberg and Yahav's) or "random" (random sampling).
       intended: The language that the network should accept: a DFA, a regex, or a function of
-        a word. It serves to list the network's faults, and never steers the learning.
+        a word. It serves to list the network's faults, and never steers the learning. If
+        that search meets a word that refutes the result, the verdict is "approximate".
       effort: Multiplies the number of words that a hypothesis is tested on, and their length.
       progress: Called with ("learning", states, max_states) after each counterexample.
 
@@ -114,18 +117,22 @@ class _Run:
         if not learner.hypotheses:  # Not even the first table was filled.
             delta = np.zeros((1, len(symbols)), int)
             learner.hypotheses.append(DFA(symbols, delta, np.array([self._accepts_empty])))
+        has_intended = self._search is not None
         index, fit, faults = self._faults(stop_reason == "converged")
+        regular = stop_reason == "converged"
+        if regular and (word := self._late_counterexample()) is not None:
+            regular, reason = False, self._refuted_by(word)
         teachers = {self._teacher, self._witness}
         return LStarResult(
             dfa=learner.hypotheses[-1],
-            verdict="regular" if stop_reason == "converged" else "approximate",
+            verdict="regular" if regular else "approximate",
             verdict_reason=reason,
             stop_reason=stop_reason,
             hypotheses=tuple(learner.hypotheses),
             counterexamples=tuple(codes.decode(x, symbols) for x in learner.counterexamples),
             refutations=tuple(learner.refutations),
             faults=faults,
-            has_intended=self._search is not None,
+            has_intended=has_intended,
             simplest=index,
             simplest_fit=fit,
             settings=self._settings,
@@ -156,6 +163,31 @@ class _Run:
         verb, other = ("accepts", "rejects") if dfa.accepting[0] else ("rejects", "accepts")
         advice = f"if it {other} some word, give that as an example"
         return "converged", f"the network {verb} every word that was tried; {advice}"
+
+    def _late_counterexample(self) -> Code | None:
+        """A word that refutes the result, among those that its own tests never looked at."""
+        dfa, found = self._learner.hypotheses[-1], []
+        with self._until(self._clock.deadline + _GRACE):
+            for word in self._search.refuting(dfa) if self._search else ():
+                found.append(word)  # One by one, since time may run out.
+            suspects = self._sample.misfits(dfa)
+            if self._settings.method != "auto":  # It tried just two examples.
+                suspects += self._teacher.test(dfa, self._examples)[1]
+            if suspects := codes.shortest_first(suspects)[:_SUSPECTS]:
+                wrong = self._teacher.fresh_labels(suspects) != codes.accepted(dfa, suspects)
+                found += itertools.compress(suspects, wrong)
+        return next(iter(codes.shortest_first(found)), None)
+
+    def _refuted_by(self, code: Code) -> str:
+        """The learner is not told of the word, since an intended language must not steer it."""
+        dfa = self._learner.hypotheses[-1]
+        word = codes.decode(code, dfa.symbols)
+        ours, theirs = ("accepts", "rejects") if dfa.accepts(word) else ("rejects", "accepts")
+        advice = "" if self._settings.method == "auto" else ' to method "auto"'
+        return (
+            f"it passed the learner's tests, but {ours} {show_word(word, dfa.symbols)}, which the "
+            f"network {theirs}; to learn it, give it as an example{advice}"
+        )
 
     def _oracle(self) -> Oracle:
         rest = self._examples, self._settings.seed, self._settings.effort
@@ -201,7 +233,8 @@ class _Run:
         index, fit = chosen
         if not (later := learner.counterexamples[index:]):
             return index, fit, ()
-        search = FaultSearch(self._teacher, learner.hypotheses[index], self._settings.seed, 1)
+        simplest = learner.hypotheses[index]
+        search = self._search = FaultSearch(self._teacher, simplest, self._settings.seed, 1)
         with self._until(end):
             times = [refutation.seconds for refutation in learner.refutations[index:]]
             search.try_words(later[::-1], shorten=False, seconds=times[::-1])

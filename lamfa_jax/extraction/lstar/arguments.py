@@ -68,10 +68,20 @@ def example_codes(examples: Any, symbols: Sequence[str]) -> list[Code]:
     return codes.shortest_first(found)
 
 
+def regex_language(pattern: str, symbols: Sequence[str]) -> DFA:
+    dfa = DFA.from_regex(pattern, symbols)
+    if not dfa.accepting.any():
+        raise ValueError(
+            f"the intended regex {pattern!r:.60} matches no word over the symbols "
+            f"{tuple(symbols)!r:.60}"
+        )
+    return dfa
+
+
 def language(intended: Any, symbols: Sequence[str]) -> Language | None:
     """A function as it is, and otherwise the minimal DFA over just the network's symbols."""
     if isinstance(intended, str):
-        return DFA.from_regex(intended, symbols)
+        return regex_language(intended, symbols)
     if isinstance(intended, DFA):
         if not set(intended.symbols) & set(symbols):
             raise ValueError(

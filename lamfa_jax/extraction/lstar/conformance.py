@@ -1,5 +1,6 @@
 """Test words for an automaton: the way to a state, a middle, and a telling suffix."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from lamfa_jax.extraction.lstar.suffixes import completions
 
 _DETOURS_A_STATE = 160
 _FIRST_BATCH = 768
+_MOST_VARIATIONS = 1_000
 _SYMBOLS_AT_ONCE = 400_000
 _SHRINK_ROUNDS, _SHRINK_CUTS = 8, 64
 
@@ -57,6 +59,17 @@ class Tests:
                 batch = []
         if batch:
             yield batch
+
+    def variations(self, word: Code) -> list[Code]:
+        """Some edges that join the word's path, each followed by the rest of the word."""
+        path = codes.paths(self._dfa, codes.to_rows([word]))[0, : len(word) + 1].tolist()
+        joins = (
+            self._access[state] + codes.encode([symbol]) + word[at:]
+            for at, target in enumerate(path)
+            for state, symbol in np.argwhere(self._dfa.delta == target).tolist()
+        )
+        most = min(_MOST_VARIATIONS, _SYMBOLS_AT_ONCE // (len(word) + self._longest) + 1)
+        return [word, *itertools.islice(joins, most)]
 
     def random(self, count: int) -> Iterator[list[Code]]:
         """`count` words in growing batches, so that an easy counterexample costs little."""

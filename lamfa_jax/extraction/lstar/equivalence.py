@@ -13,11 +13,13 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.extraction.lstar.abstraction import Abstraction, NoSplitError
 from lamfa_jax.extraction.lstar.conformance import Tests, shrink
 from lamfa_jax.extraction.lstar.far_states import far_counterexample
+from lamfa_jax.teachers.calls import OutOfTimeError
 from lamfa_jax.teachers.membership import Membership
 from lamfa_jax.teachers.state_graph import StateGraph
 
 # What the default spends on a hypothesis, at an effort of 1.
 SHORT_WORDS = 4_096
+MORE_SHORT_WORDS = 100_000  # For a Classifier, once a hypothesis has passed all else.
 TESTS_A_STATE, FEWEST_TESTS, LONGEST_MIDDLE = 60, 300, 16
 FAR_ROUNDS_A_SYMBOL, MOST_FAR_ROUNDS = 2, 64
 WALK_VISITS_A_STATE, STATES_A_SPLIT = 8, 16
@@ -25,6 +27,7 @@ WHOLE_WORD_EFFORT = 4  # A Classifier's tests show less, so it gets this many ti
 # The same for random sampling.
 SAMPLES_A_LENGTH, LONGEST_SAMPLE = 200, 30
 _CONFIRMED, _LOOK_AHEAD = 4, 400
+_VARIED = 8  # The latest counterexamples.
 
 Check = Callable[[DFA], Code | None]
 
@@ -123,7 +126,7 @@ class DefaultOracle(Oracle):
         else:
             self._effort *= WHOLE_WORD_EFFORT
         self._length = self._tested = self._longest = 0
-        self._complete = False
+        self._complete = self._cut_short = False
         self._tests: tuple[DFA, Tests] | None = None
         self._earlier: list[Code] = []
         self._earlier_labels: list[bool] = []
@@ -141,7 +144,7 @@ class DefaultOracle(Oracle):
         return (
             f"the network agrees on all words up to length {self._length}, "
             f"and on {self._tested:,} tests of up to {self._longest:,} symbols"
-        )
+        ) + "; time ran out before all words of a greater length were tried" * self._cut_short
 
     def checks(self) -> Iterable[tuple[str, Check]]:
         yield "short words", self._short_words
@@ -153,6 +156,8 @@ class DefaultOracle(Oracle):
         yield "random tests", self._random_tests
         yield "far states", self._far_states
         yield "abstraction", self._walk
+        yield "variations", self._variations
+        yield "more short words", self._more_short_words
 
     def _short_words(self, dfa: DFA) -> Code | None:
         sweep = self._teacher.sweep(dfa, max(SHORT_WORDS * self._effort, 4 * dfa.delta.size))
@@ -160,6 +165,23 @@ class DefaultOracle(Oracle):
         self._tested = len(self._examples)
         self._longest = max(map(len, self._examples[-1:]), default=0)
         return sweep.wrong
+
+    def _more_short_words(self, dfa: DFA) -> Code | None:
+        """With no vector to give it away, a lone wrong word shows only when it is asked about."""
+        if isinstance(self._teacher, StateGraph):
+            return None
+        try:
+            sweep = self._teacher.sweep(dfa, MORE_SHORT_WORDS)
+        except OutOfTimeError:  # A slow network must not lose its verdict to this extra.
+            self._cut_short = True
+            return None
+        self._length = max(self._length, sweep.length)
+        return sweep.wrong
+
+    def _variations(self, dfa: DFA) -> Code | None:
+        """A hypothesis may make a rule of a lone word, whose neighbours are not short words."""
+        long = [word for word in self._earlier if len(word) >= self._length - 1]
+        return self._run(dfa, map(self._tests_of(dfa).variations, long[-_VARIED:]))
 
     def _repeat(self, dfa: DFA) -> Code | None:
         return self._first_wrong(dfa, self._earlier, np.array(self._earlier_labels, bool))

@@ -5,7 +5,7 @@ The search has its own cache and its own random numbers, and the learner never h
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from lamfa_jax.automata.table import Word
 from lamfa_jax.extraction.lstar.conformance import Tests, shrink
 from lamfa_jax.results.result import Fault
 from lamfa_jax.teachers.membership import Membership
+from lamfa_jax.teachers.words import explained, word_of
 
 MAX_FAULTS = 10  # Of each kind: wrongly accepted, and wrongly rejected.
 SHORT_WORDS, LONGEST_MIDDLE = 10_000, 48
@@ -36,6 +37,7 @@ class FaultSearch:
         self._teacher, self._language, self._effort = teacher, language, effort
         self._rng = np.random.default_rng([seed, 1])
         self._found: dict[Code, Fault] = {}
+        self._apart: list[Code] = []  # Where the latest hypothesis leaves the language.
 
     def faults(self) -> tuple[Fault, ...]:
         """Shortest first. The first to be found is among them, however long."""
@@ -62,7 +64,19 @@ class FaultSearch:
                 return
             index = {symbol: index for index, symbol in enumerate(dfa.symbols)}
             words = (*found.only_first, *found.only_second)
-            self.try_words([codes.encode(map(index.__getitem__, word)) for word in words])
+            self._apart = [codes.encode(map(index.__getitem__, word)) for word in words]
+            self.try_words(self._apart)
+
+    def refuting(self, dfa: DFA) -> Iterator[Code]:
+        """Words met here that refute the latest hypothesis. The first need no further call.
+
+        A fault may do so, and so may a word that the network gets right.
+        """
+        words = codes.shortest_first(self._found)
+        labels = [self._found[word].accepted for word in words]
+        yield from itertools.compress(words, codes.accepted(dfa, words) != labels)
+        wrong = self._teacher.fresh_labels(self._apart) != codes.accepted(dfa, self._apart)
+        yield from itertools.compress(self._apart, wrong)
 
     def try_words(
         self, words: Sequence[Code], *, shorten: bool = True, seconds: Sequence[float] = ()
@@ -94,7 +108,8 @@ class FaultSearch:
         members = []
         for word in words:
             self._teacher.clock.check()
-            members.append(bool(self._language(codes.decode(word, self._teacher.symbols))))
+            with explained("intended"):
+                members.append(bool(self._language(word_of(word, self._teacher.symbols))))
         return np.array(members, bool)
 
     def _keep(self, wrong: Sequence[Code], met: dict[Code, float]) -> list[Code]:

@@ -57,6 +57,11 @@ class Sample:
         new = self._words[len(self._labels) :]
         self._labels += self._teacher.test(hypotheses[-1], new)[0].tolist()
 
+    def misfits(self, dfa: DFA) -> list[Code]:
+        """The words labelled so far that `dfa` gets wrong."""
+        words = self._words[: len(self._labels)]
+        return list(compress(words, codes.accepted(dfa, words) != self._labels))
+
     def choose(self, hypotheses: Sequence[DFA]) -> tuple[int, float] | None:
         """A hypothesis and its fit: the mean of its accuracy on accepted and on rejected words."""
         if not (count := len(self._labels)):
