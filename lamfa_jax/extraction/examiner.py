@@ -88,7 +88,7 @@ class Examiner:
         asked, undecided = np.zeros(len(words), bool), False
         for rows, lengths, probs in self._read(words, first):
             probs = probs[..., :-1]
-            states = np.zeros(probs.shape[:2], np.intp)
+            states: np.ndarray = np.zeros(probs.shape[:2], np.intp)
             for t in range(1, states.shape[1]):
                 states[:, t] = rule.delta[states[:, t - 1], words.symbols[rows, t - 1]]
             positions = np.arange(states.shape[1])

@@ -131,7 +131,9 @@ def count_sparsely(
         (filled,) = (sums > 0).nonzero()
         found.append(filled if cells is None else cells[filled])
         totals.append(sums[filled])
-    return Transitions.summed(num_clusters, num_symbols, *map(np.concatenate, (found, totals)))
+    return Transitions.summed(
+        num_clusters, num_symbols, np.concatenate(found), np.concatenate(totals)
+    )
 
 
 def count_transitions(

@@ -100,7 +100,7 @@ class Points:
         while True:
             centers = to_host(runs[0].centers)[:k]
             steps += int(to_host(runs[0].steps))
-            sums = np.sum([to_host(run.sums)[:k] for run in runs], axis=0, dtype=np.float64)
+            sums = np.array([to_host(run.sums)[:k] for run in runs], np.float64).sum(axis=0)
             if steps >= max_steps:
                 break
             if sums[:, -1].all():

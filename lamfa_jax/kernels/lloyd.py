@@ -56,7 +56,7 @@ class Blocks:
             part = weights[start : start + BLOCK].astype(np.float32)
             self._deals.append(deal := Deal(len(part), devices.count, room))
             chunks = np.full(devices.count, -(-deal.share // CHUNK), np.uint32)
-            dealt = (deal.dealt(points[start : start + BLOCK]), deal.dealt(part), chunks)
+            dealt: Any = (deal.dealt(points[start : start + BLOCK]), deal.dealt(part), chunks)
             self.shares.append(Shares(*devices.split(dealt)))
 
     def __len__(self) -> int:

@@ -104,8 +104,8 @@ def _checked(
     symbols = model.symbols if symbols is None and model else symbols
     vocabulary = resolve_vocabulary(symbols, framing, trial.logits.shape[-1])
     batcher = Batcher(
-        devices=jitted and jitted.devices,
-        flops_per_token=_cost(params, model, jitted and jitted.traced, trial)
+        devices=jitted.devices if jitted else None,
+        flops_per_token=_cost(params, model, jitted.traced if jitted else None, trial)
         + 30 * vocabulary.size,
         logits_per_token=vocabulary.size,
         batch_size=batch_size,
