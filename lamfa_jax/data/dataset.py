@@ -197,7 +197,7 @@ def dataset_from_words(
     # Ties broken by `order` itself would keep the first of them, which all go to training.
     order, ties = rng.permutation(len(pool)), rng.permutation(len(pool))
     num_inside = len(pool) - round(ood_share * len(pool))
-    ranks = np.lexsort((ties, [ood_score(pool[index]) for index in order.tolist()]))
+    ranks = np.lexsort((ties, np.array([ood_score(pool[index]) for index in order.tolist()])))
     inside, outside = order[np.sort(ranks[:num_inside])], order[ranks[num_inside:]]
     parts = (*np.split(inside, [num_inside - round(validation_share * num_inside)]), outside)
     train, validation, ood = (tuple(pool[index] for index in part.tolist()) for part in parts)
