@@ -102,7 +102,9 @@ def test_a_file_that_teaches_another_rule_gives_the_wrong_strings(tmp_path):
     file = tmp_path / "words.txt"
     file.write_text("".join(f"{text}:{'bb' not in text}\n" for text in words_up_to("ab", 8)))
     flags = [f"--data={file}", "--model=gru", "--width=8", "--checkpoint_dir=", "--max_states=20"]
+    flags = (*flags, "--lstar_effort=2")
     shown = run(*flags, "--lstar_intended=(a|ba)*", f"--out_dir={tmp_path / 'run'}")
+    assert lamfa_jax.load_result(tmp_path / "run").settings.effort == 2
     assert shown["labels"] == "142 accepted: true; 369 rejected: false"
     assert shown["truth"].startswith("differs: the automaton wrongly accepts 'b'")
     result = lamfa_jax.load_result(tmp_path / "run")
@@ -121,6 +123,7 @@ def test_a_file_that_teaches_another_rule_gives_the_wrong_strings(tmp_path):
         ("run --method=lstar --select=faithful", "--select does not apply"),
         ("run --method=lstar --paper_k=3", "--paper_k does not apply"),
         ("run --method=lstar --lstar_method=best", "lstar_method must be"),
+        ("run --method=lstar --lstar_effort=0", "lstar_effort must be"),
         ("run --method=lstar --lstar_intended=a", "needs --data"),
         ("run --method=lstar --column=word", "needs --data"),
         ("run --method=lstar --time_limit=nan", "time_limit must be"),

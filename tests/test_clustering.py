@@ -14,7 +14,7 @@ from lamfa_jax.devices import choose_devices
 from lamfa_jax.extraction import clustering, clusters
 from lamfa_jax.extraction.clusters import Clusters
 from lamfa_jax.kernels import lloyd
-from lamfa_jax.kernels.counts import count_sparsely, count_transitions
+from lamfa_jax.kernels.counts import count_sparsely
 from lamfa_jax.kernels.kmeans import Points, kmeans, nearest_centers, update_centers
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.kernels.seeding import Seeding
@@ -166,7 +166,7 @@ def test_counts_match_a_loop():
     expected = collections.Counter()
     for move, weight in zip(map(tuple, moves.T), weights, strict=True):
         expected[move] += weight
-    counts = count_transitions(*moves, weights, num_clusters=5, num_symbols=3)
+    counts = count_sparsely(*moves, weights, num_clusters=5, num_symbols=3).dense()
     assert counts.shape == (5, 3, 5)
     assert all(counts[move] == expected[move] for move in np.ndindex(5, 3, 5))
 
@@ -177,9 +177,9 @@ def test_counts_match_a_loop():
 def test_counts_refuse_what_jax_would_wrap_or_drop(index, clusters, message):
     zero = np.zeros(1, int)
     with pytest.raises(ValueError, match=message):
-        count_transitions(
+        count_sparsely(
             zero + index, zero, zero, zero + 1.0, num_clusters=clusters, num_symbols=3
-        )
+        ).dense()
 
 
 def test_sparse_counts_span_blocks_and_indices_past_int32():

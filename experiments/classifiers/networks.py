@@ -10,6 +10,7 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA, widened_table
 from lamfa_jax.automata.table import Word
+from lamfa_jax.data.acceptor_languages import is_balanced
 from lamfa_jax.models.acceptor import Acceptor
 from lamfa_jax.results.sources import load_automaton
 
@@ -27,15 +28,6 @@ class Network:
     @property
     def intended(self) -> Callable[[Word], bool]:
         return is_balanced if self.target is None else self.target.accepts
-
-
-def is_balanced(word: Word) -> bool:
-    depth = 0
-    for symbol in word:
-        depth += (symbol == "(") - (symbol == ")")
-        if depth < 0:
-            return False
-    return depth == 0
 
 
 def clean_zoo(folder: Path) -> Iterator[Network]:

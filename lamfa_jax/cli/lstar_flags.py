@@ -63,6 +63,7 @@ def lstar_job(values: flags.FlagValues) -> LStarJob:
         training=TRAINING.build(values, seed=values.seed),
         arguments={
             "method": options.method,
+            "effort": options.effort,
             "time_limit": None if math.isinf(values.time_limit) else values.time_limit,
             "max_states": values.max_states,
             "seed": values.seed,

@@ -14,6 +14,7 @@ from lamfa_jax.data.checks import check_choice
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
 from lamfa_jax.data.sequences import read_sequences
+from lamfa_jax.extraction.lstar import arguments as lstar
 from lamfa_jax.extraction.options import MAX_BATCH, METHODS, Options, PaperOptions, check_count
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig, suitable_model
 
@@ -49,10 +50,12 @@ class RunOptions:
 class _LStar:
     method: str = "auto"
     intended: str | None = None
+    effort: int = 1
 
     def __post_init__(self) -> None:
-        if self.method not in ("auto", "paper", "random"):
+        if self.method not in lstar.METHODS:
             raise ValueError(f"method must be auto, paper or random, not {self.method!r}")
+        check_count("effort", self.effort, 1, lstar.MAX_EFFORT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,6 +157,7 @@ LSTAR = Group(
     {
         "method": "How to look for counterexamples: auto, paper or random.",
         "intended": "With --data, a regex of the intended language, to list the wrong strings.",
+        "effort": "Multiplies the number and the length of the tests of each hypothesis.",
     },
     prefix="lstar_",
 )

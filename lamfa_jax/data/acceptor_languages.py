@@ -41,7 +41,7 @@ def _binary(successors: list[tuple[int, int]], accepting: list[int]) -> Callable
     return lambda: Rule(DFA.from_edges("01", edges, accepting).minimize())
 
 
-def _balanced(word: Word) -> bool:
+def is_balanced(word: Word) -> bool:
     depth = 0
     for symbol in word:
         depth += (symbol == "(") - (symbol == ")")
@@ -55,7 +55,7 @@ def _parentheses() -> Rule:
     edges = {(depth, letter): depth for depth in range(DRAWN_DEPTH + 1) for letter in letters}
     for depth in range(DRAWN_DEPTH):
         edges[depth, "("], edges[depth + 1, ")"] = depth + 1, depth
-    return Rule(DFA.from_edges("()" + letters, edges, [0]), _balanced)
+    return Rule(DFA.from_edges("()" + letters, edges, [0]), is_balanced)
 
 
 RULES: dict[str, Callable[[], Rule]] = {

@@ -136,21 +136,6 @@ def count_sparsely(
     )
 
 
-def count_transitions(
-    sources: np.ndarray,
-    symbols: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    *,
-    num_clusters: int,
-    num_symbols: int,
-    devices: Devices | None = None,
-) -> np.ndarray:
-    """The same as a whole [K, S, K] tensor."""
-    sizes = {"num_clusters": num_clusters, "num_symbols": num_symbols}
-    return count_sparsely(sources, symbols, targets, weights, devices=devices, **sizes).dense()
-
-
 @functools.partial(jax.jit, static_argnums=0)
 def add_moves(devices: Devices, bins: jax.Array, weights: jax.Array) -> jax.Array:
     """The weight in each bin, given each device's moves as [devices, room]."""

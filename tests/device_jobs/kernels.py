@@ -60,7 +60,7 @@ def same_counts_from_a_share_on_each_device(mesh=None):
         np.add.at(expected, tuple(moves), weights)
         with weights_seen(counts, "add_moves", lambda _, bins, weights: weights) as calls:
             sizes = {"num_clusters": k, "num_symbols": symbols}
-            found = counts.count_transitions(*moves, weights, devices=devices, **sizes)
+            found = counts.count_sparsely(*moves, weights, devices=devices, **sizes).dense()
         assert calls == [[1_000 // jax.device_count()] * jax.local_device_count()]
         np.testing.assert_array_equal(found, expected)
 
@@ -70,7 +70,7 @@ def an_axis_kept_for_parameters_counts_nothing_twice():
     ones = np.ones(9, int)
     for reserved in ({"model"}, {"data", "model"}):
         devices = Devices(mesh, frozenset(reserved))
-        found = counts.count_transitions(
+        found = counts.count_sparsely(
             *[ones] * 4, num_clusters=2, num_symbols=2, devices=devices
-        )
+        ).dense()
         assert found[1, 1, 1] == found.sum() == 9
