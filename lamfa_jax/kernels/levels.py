@@ -11,7 +11,7 @@ from lamfa_jax.teachers.batching import is_out_of_memory
 from lamfa_jax.teachers.runners import Last
 from lamfa_jax.teachers.teacher import Outputs, Teacher
 
-MAX_CACHE_BYTES = 2**27  # On a CPU. From the first level that needs more, prefixes are read anew.
+MAX_CACHE_BYTES = 2**27  # On a CPU. Below the first level that needs more, prefixes are read anew.
 
 
 class LevelReader:
@@ -30,7 +30,7 @@ class LevelReader:
         """Probabilities and features of the level, or of as much of it as time allows."""
         if self._known is not None and words.shape[1]:
             self._twins = self._known.children(self._twins[parents], words[:, -1])
-        if self._stepper and self._stepper.has_room(words):
+        if self._stepper and self._stepper.can_go_on:
             try:
                 batches = self._stepper.batches(words, parents)
                 return self._teacher.collect(batches, words, self._expired)
@@ -73,10 +73,7 @@ class _Stepper:
         self._most_rows = MAX_CACHE_BYTES * batcher.scale // row_bytes
         self._caches: list[Cache] = []
         self._starts = np.zeros(1, np.intp)  # The first node of each batch.
-
-    def has_room(self, words: np.ndarray) -> bool:
-        """The caches of the last level are not kept, so any number of those fits."""
-        return len(words) <= self._most_rows or words.shape[1] == self._teacher.max_len
+        self.can_go_on = self._most_rows > 0  # Whether the next level's caches are at hand.
 
     def batches(self, words: np.ndarray, parents: np.ndarray) -> Iterator[tuple[Last, int]]:
         teacher, size = self._teacher, self._size
@@ -86,6 +83,7 @@ class _Stepper:
         source = np.searchsorted(self._starts, parents, side="right") - 1
         row = parents - self._starts[source]
         self._caches, starts = [], [0]
+        self.can_go_on = len(words) <= self._most_rows and words.shape[1] < teacher.max_len
         while (start := starts[-1]) < len(words):
             stop = min(start + size, int(np.searchsorted(source, source[start] + 2)))
             first, second = source[start], source[stop - 1]
@@ -97,7 +95,7 @@ class _Stepper:
                 np.resize(rows, width),
                 np.resize(tokens[start:stop], width),
             )
-            if words.shape[1] < teacher.max_len:
+            if self.can_go_on:
                 self._caches.append(cache)
             starts.append(stop)
             yield last, stop - start
