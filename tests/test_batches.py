@@ -10,6 +10,7 @@ from lamfa_jax.extraction.cut import Cut
 from lamfa_jax.extraction.probes import Words
 from lamfa_jax.extraction.recall import Recall
 from lamfa_jax.extraction.rule import Rule
+from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.teachers import runners
 from lamfa_jax.teachers import teacher as teacher_module
@@ -124,9 +125,11 @@ def test_a_cache_is_stepped_in_one_shape_and_nothing_is_copied_inside_a_level(mo
     assert runners._step._cache_size() == before + 1
 
 
-def test_a_known_tree_saves_calls_and_changes_nothing():
-    params, plain, _ = recurrent_model(jittable=False)
-    teacher = teacher_of(plain, params, max_len=7)
+@pytest.mark.parametrize("cached_rows", [0, 30, 500])
+def test_a_known_tree_saves_calls_and_changes_nothing(monkeypatch, cached_rows):
+    params, _, stepping = recurrent_model(jittable=False)
+    teacher = teacher_of(stepping, params, max_len=7)
+    monkeypatch.setattr(levels, "MAX_CACHE_BYTES", cached_rows * teacher.cache_bytes)
     known = draw(teacher, 2_000, seed=1).tree
     costs, trees = [], []
     for given in (None, known):
@@ -134,7 +137,7 @@ def test_a_known_tree_saves_calls_and_changes_nothing():
         rng = np.random.default_rng(0)
         trees.append(sample_tree(rng, teacher, 2_000, max_nodes=10**6, known=given).tree)
         costs.append(teacher.tokens_read - before)
-    assert costs[1] < 0.7 * costs[0]
+    assert costs[1] < 0.9 * costs[0]
     for name in ("parent", "symbol", "visits", "probs", "outside", "features"):
         np.testing.assert_allclose(getattr(trees[0], name), getattr(trees[1], name), atol=1e-5)
 

@@ -17,7 +17,7 @@ from lamfa_jax.kernels.sampler import Sample, sample_tree
 from lamfa_jax.progress import Progress
 from lamfa_jax.teachers.teacher import Teacher
 
-_FEWEST_FRESH = 1_000
+_FEWEST_FRESH, _MOST_FRESH = 1_000, 20_000
 _VOTING_CELLS = 400_000  # Nodes times symbols on which rules are compared.
 _LONG_TAIL = 0.001
 _COMMON_LENGTH = 0.02
@@ -89,7 +89,9 @@ def begin_study(teacher: Teacher, options: Options, limits: Limits, progress: Pr
     draw = functools.partial(
         sample_tree, rng, teacher, max_nodes=options.max_nodes, expired=limits.expired
     )
-    fresh_samples = min(options.num_samples, max(options.num_samples // 5, _FEWEST_FRESH))
+    fresh_samples = min(
+        options.num_samples, max(options.num_samples // 5, _FEWEST_FRESH), _MOST_FRESH
+    )
     limits.enter(FRESH_SAMPLING)
     progress("sampling", 0, teacher.max_len)
     fresh = draw(fresh_samples)

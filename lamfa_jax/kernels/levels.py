@@ -15,14 +15,15 @@ MAX_CACHE_BYTES = 2**27  # On a CPU. Below the first level that needs more, pref
 
 
 class LevelReader:
-    """Carries the model's cache if it has one. If not, it reads what `known` does not hold."""
+    """Carries the model's cache while that fits. From then on, it reads what `known` lacks."""
 
     def __init__(
         self, teacher: Teacher, expired: Callable[[], bool], known: PrefixTree | None
     ) -> None:
         self._teacher = teacher
         self._expired = expired
-        self._stepper = _Stepper(teacher) if teacher.runner.stepper else None
+        fits = teacher.cache_bytes <= MAX_CACHE_BYTES * teacher.batcher.scale
+        self._stepper = _Stepper(teacher) if teacher.runner.stepper and fits else None
         self._known = known
         self._twins = np.zeros(1, np.intp)  # Each node's number in `known`, or -1.
 
@@ -30,32 +31,40 @@ class LevelReader:
         """Probabilities and features of the level, or of as much of it as time allows."""
         if self._known is not None and words.shape[1]:
             self._twins = self._known.children(self._twins[parents], words[:, -1])
-        if self._stepper and self._stepper.can_go_on:
-            try:
-                batches = self._stepper.batches(words, parents)
-                return self._teacher.collect(batches, words, self._expired)
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-                logging.warning("out of memory on the model's cache; reading prefixes anew")
-        self._stepper = None
-        if self._known is None:
-            return self._teacher.read_last(words, self._expired)
-        return self._read_new(words, self._known)
-
-    def _read_new(self, words: np.ndarray, known: PrefixTree) -> Outputs:
+        keep = self._stepper is not None and self._stepper.has_room(words)
+        if keep or self._known is None:
+            return self._ask(words, parents, keep)
+        known = self._known
         stored = len(known if known.features is None else known.features)
         twins = np.where(self._twins < stored, self._twins, -1)
         probs = np.column_stack([known.probs[twins], known.outside[twins]])
         features = None if known.features is None else known.features[twins]
         new, done = np.flatnonzero(twins < 0), len(words)
         if len(new):
-            new_probs, new_features = self._teacher.read_last(words[new], self._expired)
+            new_probs, new_features = self._ask(words[new], parents[new], keep=False)
             new, done = new[: len(new_probs)], np.append(new, done)[len(new_probs)]
             probs[new] = new_probs
             if features is not None:
                 features[new] = new_features
+        self._stepper = None
         return probs[:done], None if features is None else features[:done]
+
+    def _ask(self, words: np.ndarray, parents: np.ndarray, keep: bool) -> Outputs:
+        """Without `keep`, the caches of the level above are used for the last time."""
+        stepper, self._stepper = self._stepper, None
+        if stepper:
+            try:
+                batches = stepper.batches(words, parents, keep)
+                outputs = self._teacher.collect(batches, words, self._expired)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                logging.warning("out of memory on the model's cache; reading prefixes anew")
+            else:
+                self._stepper = stepper if keep else None
+                return outputs
+            del stepper, batches
+        return self._teacher.read_last(words, self._expired)
 
 
 class _Stepper:
@@ -73,20 +82,26 @@ class _Stepper:
         self._most_rows = MAX_CACHE_BYTES * batcher.scale // row_bytes
         self._caches: list[Cache] = []
         self._starts = np.zeros(1, np.intp)  # The first node of each batch.
-        self.can_go_on = self._most_rows > 0  # Whether the next level's caches are at hand.
 
-    def batches(self, words: np.ndarray, parents: np.ndarray) -> Iterator[tuple[Last, int]]:
+    def has_room(self, words: np.ndarray) -> bool:
+        """Whether to keep the caches of this level, for the next."""
+        return len(words) <= self._most_rows and words.shape[1] < self._teacher.max_len
+
+    def batches(
+        self, words: np.ndarray, parents: np.ndarray, keep: bool
+    ) -> Iterator[tuple[Last, int]]:
         teacher, size = self._teacher, self._size
         padded = teacher.batcher.devices is not None
-        above = self._caches or [self._before_words(size if padded else 1)]
+        above = dict(enumerate(self._caches or [self._before_words(size if padded else 1)]))
         tokens = teacher.tokens(words[:, -1:])[:, -1]
         source = np.searchsorted(self._starts, parents, side="right") - 1
         row = parents - self._starts[source]
         self._caches, starts = [], [0]
-        self.can_go_on = len(words) <= self._most_rows and words.shape[1] < teacher.max_len
         while (start := starts[-1]) < len(words):
             stop = min(start + size, int(np.searchsorted(source, source[start] + 2)))
             first, second = source[start], source[stop - 1]
+            while (passed := next(iter(above))) < first:  # Its memory serves the new caches.
+                del above[passed]
             offset = size if padded else self._starts[second] - self._starts[first]
             rows = (row[start:stop] + offset * (source[start:stop] - first)).astype(np.int32)
             width = size if padded else stop - start
@@ -95,7 +110,7 @@ class _Stepper:
                 np.resize(rows, width),
                 np.resize(tokens[start:stop], width),
             )
-            if self.can_go_on:
+            if keep:
                 self._caches.append(cache)
             starts.append(stop)
             yield last, stop - start
