@@ -265,6 +265,21 @@ def test_records_of_another_network_are_not_mixed_in():
     assert [record.part for record in Results(other).failures] == ["auto"]
 
 
+def test_odd_names_keep_their_own_records_and_their_spelling(
+    tmp_path, measured, no_plots, monkeypatch
+):
+    names = ["a*b", "a+b", ".a", "../a", "<b>[a](b)|_c_\\", "é" * 200]
+    for name in names:
+        monkeypatch.setitem(grid.LANGUAGES, name, grid.LANGUAGES["end0"])
+    assert (
+        main([f"--languages={','.join(names)}", "--models=gpt_tiny", f"--out_dir={tmp_path}"]) == 0
+    )
+    assert main(["--tables_only", f"--out_dir={tmp_path}"]) == 0
+    assert [row["language"] for row in sheet(tmp_path, "valid")] == names
+    text = (tmp_path / "tables.md").read_text("utf-8")
+    assert r"| \<b>\[a\](b)\|\_c\_\\ | gpt_tiny |" in text
+
+
 def test_only_all_is_printed_as_100():
     assert [rate(100), rate(99.9999), spread([1, 2, 3])] == ["100", "99.99", "2.00±1.00"]
 

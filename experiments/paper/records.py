@@ -1,6 +1,7 @@
 """What one part of one cell measured, and its file. Tables and figures are made of these alone."""
 
 import dataclasses
+import hashlib
 import json
 import pathlib
 import re
@@ -14,6 +15,7 @@ from lamfa_jax.results import atomic, records
 FORMAT_VERSION = 1
 FOLDER = "records"
 OURS, SGD = "adamw", "paper"  # The recipes.
+_LONGEST_NAME = 60
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,8 +129,14 @@ def spell_walks(words: np.ndarray, lengths: np.ndarray) -> tuple[str, ...]:
 
 
 def path_of(out_dir: pathlib.Path, cell: Cell, part: str) -> pathlib.Path:
-    name = f"{cell.language}-{cell.model}-{cell.recipe}-seed{cell.seed}-{part}"
-    return out_dir / FOLDER / (re.sub(r"[^\w.-]", "_", name) + ".json")
+    names = "-".join(map(_in_file_name, (cell.language, cell.model)))
+    return out_dir / FOLDER / f"{names}-{cell.recipe}-seed{cell.seed}-{part}.json"
+
+
+def _in_file_name(name: str) -> str:
+    """A name that has to be altered gains a digest, so that a*b and a+b stay apart."""
+    plain = re.sub("[^A-Za-z0-9_]", "_", name)[:_LONGEST_NAME]
+    return name if plain == name else f"{plain}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def save(out_dir: pathlib.Path, record: Record) -> None:

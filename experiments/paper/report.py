@@ -4,6 +4,7 @@ import csv
 import importlib.util
 import io
 import pathlib
+import re
 from collections.abc import Callable, Mapping
 
 from experiments import pages
@@ -80,8 +81,13 @@ def _replace(folder: pathlib.Path, files: Mapping[str, bytes]) -> None:
 def _markdown(table: Table) -> str:
     if not table.rows:
         return "Not run."
-    rows = [[cell.replace("*", r"\*") for cell in row] for row in (table.columns, *table.rows)]
+    rows = [list(map(_escaped, row)) for row in (table.columns, *table.rows)]
     return pages.markdown_table(rows[0], rows[1:])
+
+
+def _escaped(text: str) -> str:
+    """For Markdown. An underscore within a word is no markup."""
+    return re.sub(r"[\\`*\[\]<&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
 def _csv(table: Table) -> bytes:
@@ -109,7 +115,7 @@ def _runs(results: Results) -> str:
     """What the tables rest on."""
 
     def extent(cells: list[Cell]) -> str:
-        models = ", ".join(dict.fromkeys(cell.model for cell in cells))
+        models = _escaped(", ".join(dict.fromkeys(cell.model for cell in cells)))
         seeds = sorted({cell.seed for cell in cells})
         named = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
         return (
@@ -140,8 +146,9 @@ def _misses(results: Results, checks: list[targets.Check]) -> str:
     for record in results.failures:
         failed.setdefault((record.cell, record.error), []).append(record.part)
     for (cell, error), parts in failed.items():
-        lines.append(f"{cell}: {', '.join(parts)} FAILED: `{str(error).replace('`', chr(39))}`")
+        quoted = str(error).replace("`", "'")
+        lines.append(f"{_escaped(str(cell))}: {', '.join(parts)} FAILED: `{quoted}`")
     for record in results.records:
         if record.automaton and record.automaton.stop_reason == "time_limit":
-            lines.append(f"{record.cell}: {record.part} ran into its time limit")
+            lines.append(f"{_escaped(str(record.cell))}: {record.part} ran into its time limit")
     return "\n".join(f"- {line}." for line in lines) or "No run misses a target."
