@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import functools
 import json
 import os
 import shutil
@@ -278,6 +279,35 @@ def test_odd_names_keep_their_own_records_and_their_spelling(
     assert [row["language"] for row in sheet(tmp_path, "valid")] == names
     text = (tmp_path / "tables.md").read_text("utf-8")
     assert r"| \<b>\[a\](b)\|\_c\_\\ | gpt_tiny |" in text
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "entry", "message"),
+    [
+        ("LANGUAGES", "a{2,3}", grid.LANGUAGES["end0"], "no comma"),
+        ("MODELS", "two\nlines", played, "printable name"),
+        ("LANGUAGES", "mine", DataConfig("end0"), "must be a Language"),
+        ("LANGUAGES", "mine", grid.Language(DataConfig("end0"), "Local"), "local or global"),
+        ("LANGUAGES", "mine", grid.Language(DataConfig("end0"), "local", lambda: []), "no lambda"),
+        ("MODELS", "mine", lambda *args: played(*args), "no lambda"),
+        ("MODELS", "mine", "gru", "must be a ModelConfig"),
+    ],
+)
+def test_a_bad_entry_is_refused_before_any_work(
+    table, name, entry, message, tmp_path, measured, monkeypatch, capsys
+):
+    monkeypatch.setitem(getattr(grid, table), name, entry)
+    assert main([f"--out_dir={tmp_path}"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert f"{table}[{name!r}]" in line and message in line and not measured
+
+
+def test_a_trainers_arguments_are_among_its_settings(monkeypatch):
+    def settings(width):
+        monkeypatch.setitem(grid.MODELS, "mine", functools.partial(played, width=width))
+        return make_tasks(Flags(models="mine"))[0].settings
+
+    assert settings(8) == settings(8) != settings(16)
 
 
 def test_only_all_is_printed_as_100():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from experiments.paper import published
-from experiments.paper.grid import LANGUAGES
+from experiments.paper.grid import DEPENDENCIES, LANGUAGES
 from experiments.paper.plan import ABLATIONS, NETWORK, SGD_PARTS
 from experiments.paper.records import OURS, SGD, Cell
 from experiments.paper.results import ABSENT, Results, Table, exact_count, rate
@@ -43,7 +43,7 @@ def finding(results: Results) -> Table:
                 networks.setdefault((name, cell.model), []).append(entry)
     rows = []
     for key, entries in networks.items():
-        groups = [[x for kind, x in entries if kind == wanted] for wanted in ("local", "global")]
+        groups = [[x for kind, x in entries if kind == wanted] for wanted in DEPENDENCIES]
         if all(groups):
             row = list(key)
             for field in ("valid", "valid_ood"):

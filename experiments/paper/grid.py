@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # For an architecture from outside the library: (data, recipe, checkpoint folder) -> the network.
 Trainer = Callable[[Dataset, TrainConfig, str | None], "Trained"]
+DEPENDENCIES = ("local", "global")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Language:
     """A row of the grid. The grid sets the data's seed, and drops the empty string."""
 
     data: DataConfig  # A regex needs an `ood_share` above 0.
-    dependency: str  # "local" or "global".
+    dependency: str  # One of DEPENDENCIES.
     # Where the data fills only a part of its regex, every word that it could hold.
     members: Callable[[], list[Word]] | None = None
 

@@ -1,13 +1,16 @@
 """The flags, and the tasks that they ask for: one for each part of each cell."""
 
 import dataclasses
+import hashlib
+import inspect
 import json
+import pickle
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import lamfa_jax
-from experiments.paper.grid import LANGUAGES, MODELS, Language, Trainer
+from experiments.paper.grid import DEPENDENCIES, LANGUAGES, MODELS, Language, Trainer
 from experiments.paper.records import OURS, SGD, Cell, Record
 from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.data.dataset import DataConfig
@@ -115,8 +118,10 @@ class Task:
 
         if isinstance(self.model, ModelConfig):
             model: Any = dataclasses.asdict(self.model.preset)
-        else:
-            model = f"{self.model.__module__}.{getattr(self.model, '__qualname__', '')}"
+        elif inspect.isfunction(self.model):
+            model = f"{self.model.__module__}.{self.model.__qualname__}"
+        else:  # A partial or an object, whose arguments count too.
+            model = hashlib.sha256(pickle.dumps(self.model)).hexdigest()
         training = {
             "data": dataclasses.asdict(self.data),
             "model": model,
@@ -147,7 +152,8 @@ class Task:
 
 
 def make_tasks(flags: Flags) -> list[Task]:
-    """Seed by seed, then the SGD runs. Raises ValueError for a bad flag."""
+    """Seed by seed, then the SGD runs. Raises ValueError for a bad flag or entry."""
+    _check_entries()
     known: dict[str, Any] = MODELS | {n: ModelConfig(n) for n in PRESETS if n not in MODELS}
     languages = _names("languages", flags.languages, LANGUAGES)
     models = _names("models", flags.models, known)
@@ -173,6 +179,35 @@ def make_tasks(flags: Flags) -> list[Task]:
         for cell in _share(list(parts), flags.shard)
         for part in parts[cell]
     ]
+
+
+def _check_entries() -> None:
+    for table, entries in (("LANGUAGES", LANGUAGES), ("MODELS", MODELS)):
+        for name, entry in entries.items():
+            if fault := _name_fault(name) or _entry_fault(table, entry):
+                raise ValueError(f"{table}[{name!r}] in experiments/paper/grid.py {fault}")
+
+
+def _name_fault(name: str) -> str | None:
+    """A flag must be able to list it, and a table to hold it."""
+    if isinstance(name, str) and name and name.isprintable() and _listed(name) == [name]:
+        return None
+    return "needs a printable name, with no comma and no space at either end"
+
+
+def _entry_fault(table: str, entry: object) -> str | None:
+    if table == "MODELS":
+        if not (isinstance(entry, ModelConfig) or callable(entry)):
+            return "must be a ModelConfig, or a function that trains"
+    elif not (isinstance(entry, Language) and isinstance(entry.data, DataConfig)):
+        return "must be a Language that holds a DataConfig"
+    elif entry.dependency not in DEPENDENCIES:
+        return f"needs the dependency {' or '.join(DEPENDENCIES)}, not {entry.dependency!r}"
+    try:
+        pickle.dumps(entry)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return "cannot be sent to another process; use a top-level def, and no lambda"
+    return None
 
 
 def _listed(text: str) -> list[str]:
