@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import functools
 import json
+import math
 import os
 import shutil
 import signal
@@ -28,11 +29,13 @@ AUTO = "records/end0-lstm-adamw-seed0-auto.json"
 
 
 def played(dataset, config, checkpoint_dir):
+    import jax.numpy as jnp
+
     from lamfa_jax.models.api import Trained
     from lamfa_jax.teachers.known import play
 
     params, apply_fn = play(dataset.truth, floor=1e-9, jitter=0)
-    losses = {"train_loss": 2.0, "validation_loss": 2.0, "entropy_floor": 1.5}
+    losses = {"train_loss": jnp.float32(2), "validation_loss": 2.0, "entropy_floor": 1.5}
     rest = {"num_params": 7, "steps": 0, "seconds": 60.0, "origin": "reused", "checkpoint": None}
     return Trained(params=params, apply_fn=apply_fn, **losses, **rest)
 
@@ -235,6 +238,8 @@ def in_cells(language, models, seeds, part, **change):
         (in_cells("end0", "lstm", [2], "auto", valid=99.999), [3], 1),
         (in_cells("alter", "lstm", [2], "auto", valid_ood=99.74), [4], 1),
         (in_cells("end0", "lstm", [2], "faithful", cross_entropy=4.171), [5], 1),
+        (in_cells("end0", "lstm", [2], "faithful", cross_entropy=math.nan), [5], 1),
+        (in_cells("end0", "lstm", [2], "auto", valid=math.nan, valid_ood=math.nan), [3, 4], 2),
         (in_cells("alter", "lstm", [2], "faithful", cross_entropy=9), [], 0),
         (in_cells("end0", "lstm", [2], "auto", error="no memory"), [3, 4], 3),
     ],
@@ -312,6 +317,16 @@ def test_a_trainers_arguments_are_among_its_settings(monkeypatch):
 
 def test_only_all_is_printed_as_100():
     assert [rate(100), rate(99.9999), spread([1, 2, 3])] == ["100", "99.99", "2.00±1.00"]
+    found = records.load_all(STORED)
+    for record in [r for r in found if r.part == "auto"]:
+        nearly = dataclasses.replace(record.automaton, recall=99.9, wrongly_rejected="0")
+        cell = dataclasses.replace(record.cell, recipe="paper")
+        found.append(dataclasses.replace(record, cell=cell, automaton=nearly))
+    assert "100 / 99" in report.comparisons.sgd(Results(found)).rows[0]
+
+
+def test_a_figure_that_is_not_finite_is_printed():
+    assert [spread([1, math.inf]), spread([math.nan, 1], percent=True)] == ["inf", "nan"]
 
 
 @pytest.mark.parametrize(

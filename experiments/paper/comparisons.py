@@ -75,7 +75,8 @@ def sgd(results: Results) -> Table:
             return rate(found.valid)
         if found.exact or found.only_empty:
             return "exact" if found.exact else "ε"
-        return f"{rate(found.valid)} / {found.recall:.0f}"
+        recall = found.recall if found.recall >= 100 else min(found.recall, 99)  # 100 is all.
+        return f"{rate(found.valid)} / {recall:.0f}"
 
     rows = []
     for twin in _twins(results):

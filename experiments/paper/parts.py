@@ -37,7 +37,7 @@ def measure(task: Task, checkpoint_dir: str | None, progress: Progress) -> dict[
         _subjects[:] = [Subject(task, checkpoint_dir, progress)]
         trained = _subjects[0].trained
         if trained.origin != "reused":  # A resumed run's seconds include those before the kill.
-            began = min(began + trained.seconds, time.monotonic())
+            began = min(began + float(trained.seconds), time.monotonic())
     subject = _subjects[0]
     progress(task.part, 0, 1)
     if task.part == NETWORK:
@@ -56,15 +56,15 @@ def _machine() -> str:
 
 
 def _network(subject: Subject) -> Network:
-    trained = subject.trained
+    trained = subject.trained  # A trainer from outside may give JAX's numbers.
     return Network(
         **subject.network_scores(),
-        num_params=trained.num_params,
-        train_loss=trained.train_loss,
-        train_floor=trained.entropy_floor,
+        num_params=int(trained.num_params),
+        train_loss=float(trained.train_loss),
+        train_floor=float(trained.entropy_floor),
         floor=subject.held_out.entropy,
         floor_ood=subject.ood.entropy,
-        training_seconds=trained.seconds,
+        training_seconds=float(trained.seconds),
         reused=trained.origin == "reused",
         truth=subject.truth,
     )

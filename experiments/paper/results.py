@@ -1,6 +1,7 @@
 """A set of records, looked up by cell, and the way that their figures are printed."""
 
 import dataclasses
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -90,6 +91,8 @@ def spread(values: Sequence[float], digits: int = 2, *, percent: bool = False) -
     """The mean, and the standard deviation where the values differ."""
     if not values:
         return ABSENT
+    if not all(map(math.isfinite, values)):
+        return str(sum(values))
     mean = statistics.fmean(values)
     text = rate(mean) if percent else f"{mean:.{digits}f}"
     if len(set(values)) == 1:

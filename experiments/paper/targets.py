@@ -121,7 +121,7 @@ def _against_published(results: Results) -> Iterator[Check]:
         tried, misses = list(_run(results, cells, "auto")), []
         for cell, found in tried:
             theirs = getattr(published.figures(cell.language, cell.model, "lamfa"), field)
-            if not found or getattr(found, field) < theirs:
+            if not (found and getattr(found, field) >= theirs):  # NaN is a miss.
                 ours = f"is {rate(getattr(found, field))}% valid" if found else "failed"
                 misses.append(f"{cell}: auto {ours} {where}, against {rate(theirs)}%")
         target = f"auto is at least as valid as the published LaMFA, {where}"
@@ -130,7 +130,7 @@ def _against_published(results: Results) -> Iterator[Check]:
     tried, misses = list(_run(results, cells, "faithful")), []
     for cell, found in tried:
         theirs = published.figures(cell.language, cell.model, "lamfa").cross_entropy or 0
-        if not found or found.cross_entropy > theirs + CE_MARGIN:
+        if not (found and found.cross_entropy <= theirs + CE_MARGIN):
             ours = f"has a cross-entropy of {found.cross_entropy:.3f}" if found else "failed"
             network = results.get(cell, NETWORK)
             beside = f"; its network has {network.cross_entropy:.3f}" if network else ""
