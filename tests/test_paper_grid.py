@@ -201,7 +201,9 @@ def full_grid(changes=(), seeds=(0, 1, 2)):
     found = []
     for task in make_tasks(Flags(seeds=",".join(map(str, seeds)))):
         cell, record = task.cell, stored[task.part]
-        record = dataclasses.replace(record, cell=cell, dependency=task.language.dependency)
+        record = dataclasses.replace(
+            record, cell=cell, dependency=task.language.dependency, steps=None
+        )
         if task.part in METHODS:
             theirs = published.figures(cell.language, cell.model, "lamfa")
             values = {"valid": theirs.valid, "valid_ood": theirs.valid_ood, "recall_members": 99}
@@ -313,6 +315,33 @@ def test_a_trainers_arguments_are_among_its_settings(monkeypatch):
         return make_tasks(Flags(models="mine"))[0].settings
 
     assert settings(8) == settings(8) != settings(16)
+
+
+def test_a_trial_does_not_meet_the_budget():
+    trial = Results(dataclasses.replace(record, steps=1) for record in full_grid().records)
+    assert targets.check_all(trial)[0].met is None
+
+
+def test_tables_say_when_seeds_are_missing_or_unlike(
+    tmp_path, measured, no_plots, monkeypatch, capsys
+):
+    def caveats(*args):
+        assert main([*args, f"--out_dir={tmp_path}"]) == 0
+        assert main(["--tables_only", f"--out_dir={tmp_path}"]) == 0
+        lines = (tmp_path / "tables.md").read_text("utf-8").splitlines()
+        found, shown = [x[2:] for x in lines if x.startswith("- **")], capsys.readouterr().out
+        assert all(line in shown for line in found)
+        return found
+
+    flags = ["--languages=end0,div3", "--models=lstm", "--seeds=0,1"]
+    assert caveats(*flags, "--shard=1/3") == [
+        "**Records are missing, and left out of the means: end0 lstm seed 0, div3 lstm seed 1**."
+    ]
+    assert caveats(*flags) == []
+    monkeypatch.setitem(grid.MODELS, "lstm", dataclasses.replace(grid.MODELS["lstm"], width=7))
+    assert caveats("--languages=div3", "--models=lstm") == [
+        "**Seeds with different settings or releases share a mean: div3 lstm**."
+    ]
 
 
 def test_only_all_is_printed_as_100():

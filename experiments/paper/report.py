@@ -31,6 +31,7 @@ TABLES: dict[str, tuple[str, Callable[[Results], Table]]] = {
 _TITLES = {"runs": "Runs", "targets": "Targets", "misses": "Misses"}
 REGIONS = (*_TITLES, *TABLES)
 FIGURES = "figures"
+_NAMED = 5  # Cells, in a caveat.
 _KEY = (
     "Figures are means over the seeds, ± their standard deviation. Those in brackets are from "
     '"Recovering Knowledge by Hardening Language Models"; beside auto and faithful stands its '
@@ -66,6 +67,7 @@ def write(results: Results, out_dir: pathlib.Path, page: pathlib.Path | None) ->
         _replace(page.parent / FIGURES, pictures)
         pages.rewrite_regions(page, regions)
     lines = [regions[name] for name in ("exactness", "valid", "targets", "misses")]
+    lines += [f"{caveat}." for caveat in _caveats(results)]
     lines.append(f"Wrote {out_dir / 'tables.md'}, with csv/ and {FIGURES}/ beside it.")
     if not importlib.util.find_spec("matplotlib"):
         lines.append(f"Note: {_NO_MATPLOTLIB}, then add --tables_only.")
@@ -133,11 +135,25 @@ def _runs(results: Results) -> str:
         f"Ablations: {extent(ablated)}",
         f"Extracted and scored on {' or '.join(machines) or 'no machine'}",
     ]
-    if steps := sorted(
-        {str(record.steps) for record in results.records if record.steps is not None}
-    ):
-        lines.append(f"**A trial, and not the paper's grid: --steps={', '.join(steps)}**")
-    return "\n".join(f"- {line}." for line in lines)
+    return "\n".join(f"- {line}." for line in (*lines, *_caveats(results)))
+
+
+def _caveats(results: Results) -> list[str]:
+    """What keeps the tables from being those of one whole run."""
+
+    def some(names: list[str]) -> str:
+        rest = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        return _escaped(", ".join(names[:_NAMED])) + rest
+
+    lines = []
+    if steps := sorted({record.steps for record in results.records if record.steps is not None}):
+        lines.append(f"A trial, and not the paper's grid: --steps={', '.join(map(str, steps))}")
+    if cells := results.incomplete():
+        lines.append(f"Records are missing, and left out of the means: {some([*map(str, cells)])}")
+    if rows := results.mixed():
+        names = some([" ".join(row) for row in rows])
+        lines.append(f"Seeds with different settings or releases share a mean: {names}")
+    return [f"**{line}**" for line in lines]
 
 
 def _misses(results: Results, checks: list[targets.Check]) -> str:

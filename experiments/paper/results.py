@@ -70,12 +70,34 @@ class Results:
         cells = (record.cell for record in self.failures if record.part == part)
         return [c.seed for c in cells if (c.language, c.model, c.recipe) == (*row, OURS)]
 
+    def incomplete(self) -> list[Cell]:
+        """Those of the rows and seeds in the tables that lack a record, as after a kill."""
+        cells = (Cell(*row, OURS, seed) for row in self.rows() for seed in self.seeds())
+        return [c for c in cells if not all(self.record(c, x) for x in (NETWORK, *METHODS))]
+
+    def mixed(self) -> list[Row]:
+        """The rows in which the seeds of a part differ in more than their seed."""
+        first: dict[tuple[str, ...], Any] = {}
+        rows = []
+        for record in self.records:
+            cell, settings = record.cell, _without_seeds(record.settings)
+            key = cell.language, cell.model, cell.recipe, record.part
+            if not record.error and first.setdefault(key, settings) != settings:
+                rows.append((cell.language, cell.model))
+        return list(dict.fromkeys(rows))
+
     def total_seconds(self, cell: Cell) -> float | None:
         """Training, and every part of a run with no flags."""
         if not (network := self.get(cell, NETWORK)):
             return None
         parts = (self.record(cell, part) for part in MAIN_PARTS)
         return network.training_seconds + sum(record.seconds for record in parts if record)
+
+
+def _without_seeds(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {key: _without_seeds(value) for key, value in settings.items() if key != "seed"}
 
 
 def _rank(name: str, known: Iterable[str]) -> tuple[int, str]:

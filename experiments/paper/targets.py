@@ -46,7 +46,8 @@ def _budget(results: Results) -> Check:
     texts, misses, reused = [], [], False
     for seed in results.seeds():
         cells = _cells(seed)
-        if all(results.get(cell, part) for cell in cells for part in (NETWORK, *METHODS)):
+        needed = (results.record(cell, part) for cell in cells for part in (NETWORK, *METHODS))
+        if all(x and not x.error and x.steps is None for x in needed):  # A trial is too quick.
             minutes = sum(results.total_seconds(cell) or 0 for cell in cells) / 60
             parts = (results.record(cell, part) for cell in cells for part in MAIN_PARTS)
             peak = max(record.peak_bytes for record in parts if record) / 1e9
@@ -56,7 +57,7 @@ def _budget(results: Results) -> Check:
                 misses.append(f"The grid passes its budget with {texts[-1]}")
     note = "; reused networks count with their recorded time, but not their memory" * reused
     target = f"One seed of the grid takes under {MAX_MINUTES} minutes and {MAX_GB} GB"
-    measured = "; ".join(texts) + note if texts else "no seed is complete"
+    measured = "; ".join(texts) + note if texts else "no seed is complete and fully trained"
     return Check(target, measured, not misses if texts else None, misses)
 
 
