@@ -20,18 +20,25 @@ def markdown_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> 
 
 def check_regions(page: Path, names: Iterable[str]) -> None:
     """Raises what `rewrite_regions` would for a missing region, before the long work begins."""
-    text = page.read_text("utf-8")
+    text = _read(page)
     for name in names:
         _find(page, text, name)
 
 
 def rewrite_regions(page: Path, regions: Mapping[str, str]) -> None:
     """Replaces the text of each named region, all or nothing."""
-    text = page.read_text("utf-8")
+    text = _read(page)
     for name, content in regions.items():
         start, end = _find(page, text, name)
         text = f"{text[:start]}\n{content.strip()}\n\n{text[end:]}"
     write_file(page, text.encode())
+
+
+def _read(page: Path) -> str:
+    try:
+        return page.read_text("utf-8")
+    except UnicodeDecodeError:
+        raise ValueError(f"{page} is not text in UTF-8") from None
 
 
 def _find(page: Path, text: str, name: str) -> tuple[int, int]:

@@ -344,6 +344,13 @@ def test_tables_say_when_seeds_are_missing_or_unlike(
     ]
 
 
+def test_a_record_must_hold_the_figures_of_its_part(stored, capsys):
+    record = records.load(stored / AUTO)
+    records.save(stored, dataclasses.replace(record, part="network"))
+    assert main(["--tables_only", f"--out_dir={stored}"]) == 2
+    assert "seed0-network.json is not a record" in capsys.readouterr().err
+
+
 def test_only_all_is_printed_as_100():
     assert [rate(100), rate(99.9999), spread([1, 2, 3])] == ["100", "99.99", "2.00±1.00"]
     found = records.load_all(STORED)
@@ -371,6 +378,11 @@ def test_a_figure_that_is_not_finite_is_printed():
         ("--dataset=div3", "Unknown command line flag"),
         ("--tables_only", "holds no records"),
         ("--tables_only --seeds=1", "so not --seeds"),
+        ("--tables_only --seeds=0", "so not --seeds"),
+        ("--out_dir=", "--out_dir needs a path"),
+        ("--out_dir=~no_such_user/x", "names a home folder"),
+        (f"--checkpoint_dir={ROOT / 'README.md'}", "choose another --checkpoint_dir"),
+        (f"--page={ROOT / 'docs/figures/valid_by_k.png'}", "valid_by_k.png is not text"),
         (f"--page={ROOT / 'README.md'}", "must hold the lines <!-- begin"),
         (f"--out_dir={ROOT / 'README.md'}", "README.md"),
     ],

@@ -32,7 +32,12 @@ def main(args: Sequence[str]) -> int:
         print(_USAGE, flag_groups.describe([FLAGS]), sep="\n")
         return 0
     try:
-        return _run(FLAGS.build(flag_groups.parse([FLAGS], args)))
+        values = flag_groups.parse([FLAGS], args)
+        flags = FLAGS.build(values)
+        for name in _CHOOSING if flags.tables_only else ():
+            if values[name].present:
+                raise ValueError(f"--tables_only takes every record in --out_dir, so not --{name}")
+        return _run(flags)
     except KeyboardInterrupt:
         print("grid: interrupted. The same command resumes.", file=sys.stderr)
         return EXIT_INTERRUPTED
@@ -47,14 +52,11 @@ def main(args: Sequence[str]) -> int:
 
 
 def _run(flags: Flags) -> int:
-    out_dir = pathlib.Path(flags.out_dir).expanduser()
-    page = None if flags.page is None else pathlib.Path(flags.page).expanduser()
+    out_dir = _path("out_dir", flags.out_dir)
+    page = None if flags.page is None else _path("page", flags.page)
     if page:
         report.check_page(page)
     if flags.tables_only:
-        for name in _CHOOSING:
-            if getattr(flags, name) != getattr(Flags, name):
-                raise ValueError(f"--tables_only takes every record in --out_dir, so not --{name}")
         found = records.load_all(out_dir)
     else:
         found = runner.run(make_tasks(flags), out_dir, _checkpoint_dir(flags))
@@ -66,4 +68,13 @@ def _run(flags: Flags) -> int:
 def _checkpoint_dir(flags: Flags) -> str | None:
     if flags.checkpoint_dir is None:
         return str(runtime.cache_folder() / "checkpoints")
-    return flags.checkpoint_dir or None
+    return str(_path("checkpoint_dir", flags.checkpoint_dir)) if flags.checkpoint_dir else None
+
+
+def _path(flag: str, text: str) -> pathlib.Path:
+    if not text:
+        raise ValueError(f"--{flag} needs a path")
+    try:
+        return pathlib.Path(text).expanduser()
+    except RuntimeError:
+        raise ValueError(f"--{flag}={text} names a home folder that does not exist") from None

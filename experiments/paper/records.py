@@ -159,8 +159,10 @@ def load(path: pathlib.Path) -> Record:
             if not isinstance(data.get("settings"), dict):
                 raise ValueError("settings must be an object")
             record = records.decode_record(Record, data, "", settings=data["settings"])
-            if not (record.error or record.network or record.automaton or record.curves):
-                raise ValueError("it holds neither figures nor an error")
+            kinds = ["network", "curves", "automaton"]
+            wanted = record.part if record.part in kinds else "automaton"
+            if not record.error and [x for x in kinds if getattr(record, x)] != [wanted]:
+                raise ValueError(f"it holds neither an error nor just the {wanted} of its part")
             return record
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not a record of the grid: {error}") from error

@@ -53,6 +53,8 @@ def run(tasks: Sequence[Task], out_dir: pathlib.Path, checkpoint_dir: str | None
     kept = [_reusable(task, out_dir) for task in tasks]
     done = [record for record in kept if record]
     waiting = [task for task, record in zip(tasks, kept, strict=True) if not record]
+    if waiting and checkpoint_dir:
+        _make_checkpoint_dir(pathlib.Path(checkpoint_dir))
     cells = [list(group) for _, group in itertools.groupby(waiting, lambda task: task.cell)]
     _say(f"{len(cells)} cells to run; {len(done)} of {len(tasks)} records are reused from {folder}")
     estimate = Estimate()
@@ -67,6 +69,16 @@ def run(tasks: Sequence[Task], out_dir: pathlib.Path, checkpoint_dir: str | None
             took = _duration(time.monotonic() - began)
             _say(f"{count} {parts[0].cell}: {_outcome(found)}; {took}{left}")
     return done
+
+
+def _make_checkpoint_dir(folder: pathlib.Path) -> None:
+    """Or else each cell would fail in turn. One that exists may be read-only, and still serve."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(
+            f"cannot make the folder {folder}: {error.strerror}; choose another --checkpoint_dir"
+        ) from error
 
 
 def _reusable(task: Task, out_dir: pathlib.Path) -> Record | None:
