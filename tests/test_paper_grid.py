@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from experiments.paper import grid, published, records, report, runner, targets
+from experiments.paper.estimate import Estimate
 from experiments.paper.main import main
 from experiments.paper.plan import METHODS, Flags, make_tasks
 from experiments.paper.records import Cell
@@ -166,14 +167,24 @@ def test_held_out_strings_are_a_fresh_draw_or_else_unseen():
     assert in_distribution(DataConfig("alter"), alter) == list(alter.validation)
 
 
-def test_the_time_left_follows_the_most_similar_tasks():
-    tasks, estimate = make_tasks(Flags(models="lstm,gpt_nano")), runner.Estimate()
-    assert estimate.left(tasks) is None
-    for task in tasks[:12]:
-        estimate.add(
-            task, {"lstm": 10, "gpt_nano": 100}[task.cell.model] * (task.part == "network")
-        )
-    assert estimate.left(tasks[12:]) == 4 * 110
+def test_the_time_left_allows_for_sgd_from_the_start():
+    def minutes(**flags):
+        return Estimate().left(make_tasks(Flags(**flags))) / 60
+
+    assert 4 < minutes() < 7
+    assert 15 < minutes(sgd="lstm,gpt_tiny") - minutes() < 30
+    assert minutes(sgd="lstm,gpt_tiny", steps=200) < minutes()
+
+
+def test_the_time_left_follows_the_pace_and_the_checkpoints():
+    tasks = make_tasks(Flags(seeds="0,1", sgd="lstm"))
+    first, later, slow, cached = tasks[:90], tasks[90:], Estimate(), Estimate()
+    for task in first:
+        slow.add(task, 3 * Estimate().left([task]))
+    assert slow.left(later) == pytest.approx(3 * Estimate().left(later), rel=0.15)
+    cached.add(first[0], 2, reused=True)
+    assert cached.left(first) < Estimate().left(first) / 2
+    assert cached.left(later) == pytest.approx(Estimate().left(later))
 
 
 def test_stored_records_give_the_page_and_its_figures_without_jax(stored, tmp_path):

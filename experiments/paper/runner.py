@@ -1,15 +1,15 @@
 """Works through the tasks that have no record yet, and says how long that will take."""
 
-import collections
 import contextlib
 import itertools
 import pathlib
-import statistics
 import sys
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from experiments.paper import records
+from experiments.paper.estimate import Estimate
 from experiments.paper.plan import NETWORK, Task
 from experiments.paper.records import Record
 from experiments.paper.results import rate
@@ -18,30 +18,6 @@ from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.results import atomic
 
 _PROBE_BYTES = 2**16
-
-
-class Estimate:
-    """A task is taken to last as long as the most similar ones that are done."""
-
-    def __init__(self) -> None:
-        self._seen: dict[Hashable, list[float]] = collections.defaultdict(list)
-
-    def add(self, task: Task, seconds: float) -> None:
-        for kind in self._kinds(task):
-            self._seen[kind].append(seconds)
-
-    def left(self, tasks: Sequence[Task]) -> float | None:
-        """Seconds, or None before any task is done."""
-        if not self._seen:
-            return None
-        kinds = (next(k for k in self._kinds(task) if k in self._seen) for task in tasks)
-        return sum(statistics.fmean(self._seen[kind]) for kind in kinds)
-
-    @staticmethod
-    def _kinds(task: Task) -> list[Hashable]:
-        cell = task.cell
-        alike = [cell.model, cell.recipe, cell.language]
-        return [*((task.part, *alike[:n]) for n in (3, 2, 1, 0)), task.part == NETWORK, None]
 
 
 def run(tasks: Sequence[Task], out_dir: pathlib.Path, checkpoint_dir: str | None) -> list[Record]:
@@ -56,8 +32,13 @@ def run(tasks: Sequence[Task], out_dir: pathlib.Path, checkpoint_dir: str | None
     if waiting and checkpoint_dir:
         _make_checkpoint_dir(pathlib.Path(checkpoint_dir))
     cells = [list(group) for _, group in itertools.groupby(waiting, lambda task: task.cell)]
-    _say(f"{len(cells)} cells to run; {len(done)} of {len(tasks)} records are reused from {folder}")
     estimate = Estimate()
+
+    def left() -> str:
+        return f"; about {_duration(estimate.left(waiting))} left" if waiting else ""
+
+    reused = f"{len(done)} of {len(tasks)} records are reused from {folder}"
+    _say(f"{len(cells)} cell{'s' * (len(cells) != 1)} to run; {reused}{left()}")
     with contextlib.closing(Worker(checkpoint_dir)) as worker:
         for number, parts in enumerate(cells, 1):
             began, count = time.monotonic(), f"[{number}/{len(cells)}]"
@@ -65,9 +46,8 @@ def run(tasks: Sequence[Task], out_dir: pathlib.Path, checkpoint_dir: str | None
             worker.retire_if_large()
             done += found
             waiting = waiting[len(parts) :]
-            left = f"; about {_duration(estimate.left(waiting) or 0)} left" if waiting else ""
             took = _duration(time.monotonic() - began)
-            _say(f"{count} {parts[0].cell}: {_outcome(found)}; {took}{left}")
+            _say(f"{count} {parts[0].cell}: {_outcome(found)}; {took}{left()}")
     return done
 
 
@@ -108,11 +88,14 @@ def _run_cell(
 
         for task in parts:
             if found and found[0].part == NETWORK and found[0].error:
-                fields = {"error": found[0].error}  # Each part would only train it again.
+                # Each part would only train it again.
+                fields: dict[str, Any] = {"error": found[0].error}
             else:
                 began = time.monotonic()
                 fields = worker.measure(task, progress)
-                estimate.add(task, time.monotonic() - began)
+                if "error" not in fields:  # A quick failure says nothing of the pace.
+                    reused = task.part == NETWORK and fields["network"].reused
+                    estimate.add(task, time.monotonic() - began, reused=reused)
             found.append(task.record(**fields))
             records.save(out_dir, found[-1])
     return found
