@@ -7,6 +7,7 @@ is divided: its inputs go through `Devices.split`, and its outputs through `to_h
 import dataclasses
 import functools
 import math
+import re
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,6 +19,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 Tree = TypeVar("Tree")
 Arguments = ParamSpec("Arguments")
 Plain = TypeVar("Plain", bool, int, float)
+
+_OUT_OF_MEMORY = re.compile(r"(?i)RESOURCE_EXHAUSTED|out of memory|can(no|')t allocate memory")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,6 +123,12 @@ def to_host(array: Any) -> np.ndarray:
     ):
         return multihost_utils.process_allgather(array, tiled=True)
     return np.asarray(array)
+
+
+def says_out_of_memory(error: BaseException) -> bool:
+    """Whether NumPy, JAX or PyTorch says so. Only NumPy has one type for it."""
+    said = isinstance(error, RuntimeError | ValueError) and _OUT_OF_MEMORY.search(str(error))
+    return isinstance(error, MemoryError) or bool(said)
 
 
 def is_first_process() -> bool:

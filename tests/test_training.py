@@ -11,6 +11,7 @@ import pytest
 
 from lamfa_jax import train_model
 from lamfa_jax.data.dataset import DataConfig, Dataset, dataset_from_words, make_dataset
+from lamfa_jax.models import training
 from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit
 from lamfa_jax.models.batches import WordBatches
 from lamfa_jax.models.corpus import Text, every_word, prefix_trees
@@ -192,3 +193,43 @@ def test_divergence_is_an_error():
 def test_bad_settings_name_their_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         TrainConfig(**arguments)
+
+
+def limit_rows(monkeypatch, room, error):
+    """Makes a step fail if it reads more rows at once. Gives the sizes that were tried."""
+    tried = []
+
+    def limited(logits, rows):
+        tried.append(len(logits))
+        if len(logits) > room:
+            raise error
+        return loss_of_logits(logits, rows)
+
+    monkeypatch.setattr(training, "loss_of_logits", limited)
+    training._take_steps.clear_cache()
+    return tried
+
+
+# SGD shows a gradient of the wrong scale, which Adam would hide.
+@pytest.mark.parametrize(
+    ("name", "recipe", "rate"), [("lstm", "paper", 1.0), ("gpt_tiny", "adamw", 0.01)]
+)
+def test_a_batch_that_runs_out_of_memory_is_read_in_parts(name, recipe, rate, monkeypatch):
+    data = make_dataset(DataConfig("div3", num_strings=3000))
+    config = TrainConfig(recipe=recipe, steps=10, learning_rate=rate, restarts=0)
+    whole = fit(data, ModelConfig(name), config)
+    tried = limit_rows(monkeypatch, 3, jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: 8 bytes"))
+    parted = fit(data, ModelConfig(name), config)
+    assert tried[0] > 3 >= tried[-1] > 1
+    found, wanted = (step_log_probs(x.params, x.apply_fn, "110") for x in (parted, whole))
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+def test_a_step_that_never_fits_says_so_and_other_errors_are_not_retried(monkeypatch):
+    limit_rows(monkeypatch, 0, MemoryError())
+    with pytest.raises(ValueError, match="out of memory even on one row"):
+        fit(FEW, LSTM, TrainConfig(steps=10))
+    tried = limit_rows(monkeypatch, 0, KeyError("another fault"))
+    with pytest.raises(KeyError):
+        fit(FEW, LSTM, TrainConfig(steps=10))
+    assert len(tried) == 1

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from absl import logging
 
 from lamfa_jax.automata.table import Word
-from lamfa_jax.devices import Devices, outside_callers_mesh
+from lamfa_jax.devices import Devices, outside_callers_mesh, says_out_of_memory
 from lamfa_jax.models.batches import Batch, choose_batches
 from lamfa_jax.models.corpus import Corpus, Text, entropy, maximal_words
 from lamfa_jax.models.language_model import Params
@@ -77,6 +78,7 @@ class Trainer:
         checked = (self._checked or self._train).tokens.size
         rounds = math.ceil(checked / (CHECK_SHARE * ROUND_STEPS * self._batches.positions))
         self._check_interval = rounds * ROUND_STEPS
+        self._parts = 1  # Of a batch, read one after another. Doubled when memory runs out.
 
     @outside_callers_mesh
     def start(self) -> State:
@@ -97,19 +99,11 @@ class Trainer:
     def take_steps(self, state: State, count: int) -> State:
         """The state after the first `count` steps of its round, with no check of validation."""
         batches = self._batches.draw((self.plan.seed, state.attempt), state.step, ROUND_STEPS)
-        params, optimizer_state, loss = _take_steps(
-            self.devices,
-            self.architecture,
-            dataclasses.replace(self.plan, seed=0),  # Every seed then shares one compilation.
-            (state.params, state.optimizer_state),
-            self.devices.split(batches.padded(self.devices.padded(len(batches.tokens)))),
-            self._distributions,
-            count,
-        )
+        params, optimizer_state, loss = self._descend(state, batches, count)
         state = state._replace(
             params=params, optimizer_state=optimizer_state, step=state.step + count
         )
-        self._check_finite(float(loss), state)
+        self._check_finite(loss, state)
         return state
 
     @outside_callers_mesh
@@ -128,6 +122,33 @@ class Trainer:
         """With its arrays copied to every device, as those of a `State` are."""
         replicate = self.devices.replicate
         return jax.tree.map(lambda x: replicate(x) if isinstance(x, jax.Array) else x, tree)
+
+    def _descend(self, state: State, batches: Batch, count: int) -> tuple[Params, Any, float]:
+        """Halves what is read at once until it fits in memory. Each step's gradient stays whole."""
+        while True:
+            rows = self.devices.padded(math.ceil(len(batches.tokens) / self._parts))
+            try:
+                params, optimizer_state, loss = _take_steps(
+                    self.devices,
+                    self.architecture,
+                    dataclasses.replace(self.plan, seed=0),  # Every seed shares one compilation.
+                    self._parts,
+                    (state.params, state.optimizer_state),
+                    self.devices.split(batches.padded(rows * self._parts)),
+                    self._distributions,
+                    count,
+                )
+                return params, optimizer_state, float(loss)  # A device's error surfaces here.
+            except Exception as error:
+                if not says_out_of_memory(error):
+                    raise
+                if rows <= self.devices.count:
+                    raise ValueError(
+                        "training ran out of memory even on one row at a time; "
+                        "try a smaller model, max_len or batch_size"
+                    ) from error
+            self._parts *= 2
+            logging.warning("out of memory in training; reading a batch in %d parts", self._parts)
 
     def _fresh(self, attempt: int) -> tuple[Params, Any]:
         bits = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
@@ -171,11 +192,12 @@ class Trainer:
             )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _take_steps(
     devices: Devices,
     architecture: Architecture,
     plan: Plan,
+    parts: int,
     start: tuple[Params, Any],
     batches: Batch,
     distributions: Any,
@@ -192,10 +214,23 @@ def _take_steps(
         rows = Corpus(batch.tokens, batch.targets, batch.weights, distributions)
         return loss_of_logits(logits, rows)
 
+    def loss_and_gradients(params: Params, batch: Any) -> tuple[jax.Array, Params]:
+        if parts == 1:
+            return jax.value_and_grad(batch_loss)(params, batch)
+        # A part takes every so-manyth row, so that each device keeps the rows that it has.
+        dealt = jax.tree.map(lambda rows: rows.reshape(-1, parts, rows.shape[-1]), batch)
+
+        def add_part(index: jax.Array, total: Any) -> Any:
+            part = jax.tree.map(lambda rows: rows[:, index], dealt)
+            return jax.tree.map(jnp.add, total, jax.value_and_grad(batch_loss)(params, part))
+
+        nothing = jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)
+        return jax.lax.fori_loop(0, parts, add_part, nothing)
+
     def take_step(index: jax.Array, carry: tuple[Params, Any, jax.Array]) -> Any:
         params, optimizer_state, _ = carry
         batch = jax.tree.map(lambda part: part[:, index], batches)
-        loss, gradients = jax.value_and_grad(batch_loss)(params, batch)
+        loss, gradients = loss_and_gradients(params, batch)
         updates, optimizer_state = optimizer.update(gradients, optimizer_state, params)
         carry = optax.apply_updates(params, updates), optimizer_state, loss
         return jax.lax.with_sharding_constraint(carry, devices.whole)

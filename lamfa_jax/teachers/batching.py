@@ -1,12 +1,11 @@
 """How many rows go into one call of a model: a few fixed sizes, so that little is compiled."""
 
 import dataclasses
-import re
 import sys
 
 from absl import logging
 
-from lamfa_jax.devices import Devices
+from lamfa_jax.devices import Devices, says_out_of_memory
 from lamfa_jax.teachers.outputs import ModelError
 
 SMALL_BATCH = 32
@@ -19,7 +18,6 @@ _CACHED_BYTES = 2**22
 _FEWEST_TOKENS = 1_500
 _FEWEST_STEPS = 128
 _ACCELERATOR = 16  # Times what a CPU is given.
-_OUT_OF_MEMORY = re.compile(r"(?i)RESOURCE_EXHAUSTED|out of memory|can(no|')t allocate memory")
 
 
 @dataclasses.dataclass(eq=False)
@@ -86,6 +84,5 @@ class Batcher:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Whether NumPy, JAX or PyTorch says so. Only NumPy has one type for it."""
-    said = isinstance(error, RuntimeError | ValueError) and _OUT_OF_MEMORY.search(str(error))
-    return isinstance(error, MemoryError) or (bool(said) and not isinstance(error, ModelError))
+    """Our own report of it does not count, since no smaller batch is left to try."""
+    return says_out_of_memory(error) and not isinstance(error, ModelError)

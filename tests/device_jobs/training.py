@@ -27,10 +27,13 @@ def assert_same(first, second):
     jax.tree.map(np.testing.assert_array_equal, first.params, second.params)
 
 
-def same_loss_with_each_batch_divided(mesh=None, model=LSTM, config=CONFIG):
-    shares = set()
+def same_loss_with_each_batch_divided(mesh=None, model=LSTM, config=CONFIG, fits_whole=True):
+    shares, sizes = set(), []
 
     def note_share(logits, rows, original=training.loss_of_logits):
+        sizes.append(len(logits))
+        if not fits_whole and len(sizes) == 1:
+            raise MemoryError
         note = lambda sharding: shares.add(sharding.shard_shape(logits.shape)[0] / len(logits))  # noqa: E731
         jax.debug.inspect_array_sharding(logits, callback=note)
         return original(logits, rows)
@@ -40,6 +43,7 @@ def same_loss_with_each_batch_divided(mesh=None, model=LSTM, config=CONFIG):
     with mock.patch.object(training, "loss_of_logits", note_share):
         shared = fit(DATA, model, config, mesh=mesh)
     assert shares == {1 / jax.device_count()}
+    assert (sizes[-1] == sizes[0]) == fits_whole
     assert shared.train_loss == pytest.approx(alone.train_loss, rel=1e-3)
     assert shared.validation_loss == pytest.approx(alone.validation_loss, rel=1e-3)
     return shared
@@ -66,6 +70,7 @@ def interrupted_then_resumed(folder, mesh, resume_on):
 
 def on_four_devices(folder):
     """Leaves a checkpoint in `folder` for `opens_on_one_device`."""
+    same_loss_with_each_batch_divided(fits_whole=False)
     shared = same_loss_with_each_batch_divided()
     resumed = interrupted_then_resumed(pathlib.Path(folder, "moved"), None, one_device())
     assert resumed.train_loss == pytest.approx(shared.train_loss, rel=1e-3)
