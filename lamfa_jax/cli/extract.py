@@ -12,8 +12,8 @@ from lamfa_jax.cli.arguments import HELP_FLAGS
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run import FLAGS_FILE
 from lamfa_jax.cli.run_flags import EXTRACTION, PAPER
+from lamfa_jax.data.checks import check_count
 from lamfa_jax.data.lines import LineError, decode_lines
-from lamfa_jax.extraction.options import check_count
 from lamfa_jax.results import records, storage
 from lamfa_jax.results.result import Result
 from lamfa_jax.results.summary import format_rows

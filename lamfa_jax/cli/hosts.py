@@ -11,7 +11,7 @@ import numpy as np
 
 from lamfa_jax.cli import runtime
 from lamfa_jax.cli.flag_groups import Group
-from lamfa_jax.extraction.options import check_count
+from lamfa_jax.data.checks import check_count
 
 if TYPE_CHECKING:
     from jax.sharding import Mesh

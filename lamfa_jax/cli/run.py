@@ -8,8 +8,8 @@ from lamfa_jax.cli import data_report, flag_groups, hosts, lstar_run, runtime, s
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import FLAGS_FILE, GROUPS, Job, language_model_job
+from lamfa_jax.data.checks import check_count
 from lamfa_jax.data.dataset import Dataset, make_dataset
-from lamfa_jax.extraction.options import check_count
 from lamfa_jax.results import records, scoring, storage
 from lamfa_jax.results.result import Result
 from lamfa_jax.results.summary import Row, format_rows

@@ -10,12 +10,12 @@ from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.data.acceptor_languages import RULES
-from lamfa_jax.data.checks import check_choice
+from lamfa_jax.data.checks import check_choice, check_count
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
 from lamfa_jax.data.sequences import read_sequences
 from lamfa_jax.extraction.lstar import arguments as lstar
-from lamfa_jax.extraction.options import MAX_BATCH, METHODS, Options, PaperOptions, check_count
+from lamfa_jax.extraction.options import MAX_BATCH, METHODS, Options, PaperOptions
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig, suitable_model
 
 DEFAULT_DATASET = "parity0"

@@ -1,15 +1,21 @@
-"""Checks on settings, shared by data sets and training."""
+"""Checks on settings, shared by data sets, training and extraction."""
 
+import math
 import numbers
 from collections.abc import Collection
+from typing import Any
 
 
-def check_count(name: str, value: object, *, least: int, optional: bool = False) -> None:
-    """Raises ValueError unless `value` is a whole number from `least` up, or an optional None."""
+def check_count(
+    name: str, value: Any, least: int, most: float = math.inf, *, optional: bool = False
+) -> None:
+    """Raises ValueError unless `value` is a whole number in that range, or an optional None."""
     if value is None and optional:
         return
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or not least <= value <= most:
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
 
 
 def check_choice(kind: str, name: object, choices: Collection[str]) -> None:

@@ -8,13 +8,14 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
+from lamfa_jax.data.checks import check_count
 from lamfa_jax.devices import choose_devices
 from lamfa_jax.extraction import covering
 from lamfa_jax.extraction.auto import extract_auto
 from lamfa_jax.extraction.evidence import checked_result, counting_pruned
 from lamfa_jax.extraction.limits import FRESH_SAMPLING, Limits
 from lamfa_jax.extraction.narrowing import narrowed
-from lamfa_jax.extraction.options import MAX_BATCH, Options, PaperOptions, check_count
+from lamfa_jax.extraction.options import MAX_BATCH, Options, PaperOptions
 from lamfa_jax.extraction.paper import IsValid, extract_paper
 from lamfa_jax.extraction.study import begin_study
 from lamfa_jax.models.language_model import LanguageModel

@@ -1,9 +1,10 @@
 """The settings of an extraction. They check themselves, and need no JAX."""
 
 import dataclasses
-import math
 import numbers
 from typing import Any
+
+from lamfa_jax.data.checks import check_count
 
 METHODS = ("auto", "lamfa", "kmeans")
 SELECTIONS = ("simple", "faithful")
@@ -12,14 +13,6 @@ MAX_SAMPLES = 100_000_000
 MAX_STATES = 2_000
 MAX_CLUSTERS = 256
 MAX_BATCH = 2**20
-
-
-def check_count(name: str, value: Any, low: int, high: float = math.inf) -> None:
-    """Raises ValueError unless `value` is a whole number from `low` to `high`."""
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or not low <= value <= high:
-        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
-        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
 
 
 def _check_number(name: str, value: Any, *, above_zero: bool, below: float | None = None) -> None:

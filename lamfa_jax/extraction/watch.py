@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lamfa_jax.data.checks import check_count
 from lamfa_jax.extraction.api import extract_dfa
-from lamfa_jax.extraction.options import check_count
 from lamfa_jax.results.timeline import Moment, Timeline
 
 Checkpoints = Iterable[tuple[int, Any]] | Mapping[int, Any]
