@@ -65,3 +65,36 @@ def test_a_glitch_beside_much_noise_gets_no_states_and_stays_a_disagreement():
     assert result.dfa.difference(DFA.from_regex("[ab]{8}")) is None
     assert result.verdict == "approximate"
     assert result.disagreements[0].word == tuple("aaa")
+
+
+def repair_a_rare_c(*, model_goes_on, guess, stops_at_once=False):
+    """Words have 8 letters, and prefixes of 7 forbid b at random. Those of 3 rarely take a c.
+
+    It leads where an a does, or else back to the same prefix. The rule sends it to `guess`.
+    """
+    nodes = np.arange(2**9 - 1)
+    children = np.minimum(2 * nodes[:, None] + [1, 2], nodes[-1])
+    probs = np.where((nodes < 2**8 - 1)[:, None], [0, 0, 0.5, 0.5, 0], [1, 0, 0, 0, 0])
+    probs[2**7 - 1 + np.flatnonzero(np.random.default_rng(0).random(2**7) < 0.3)] = [0, 0, 1, 0, 0]
+    probs[2**3 - 1 : 2**4 - 1] = [0, 0, 0.496, 0.496, 0.008]
+    if stops_at_once:
+        probs[0] = [0.006, 0, 0.497, 0.497, 0]
+    after_c = children[:, 0] if model_goes_on else nodes
+    model = table_model(np.column_stack([nodes, nodes, children, after_c]), probs)
+    delta = [[min(state + 1, 8)] * 2 + [guess] for state in range(9)]
+    allowed = [[1, 1, state == 3, 0] for state in range(8)] + [[0, 0, 0, 1]]
+    return repair(model, "abc", delta, allowed, max_len=12, num_samples=10_000)
+
+
+def test_a_faint_edge_that_only_makes_words_too_long_is_a_glitch():
+    dfa = repair_a_rare_c(model_goes_on=False, guess=3)
+    assert dfa.difference(DFA.from_regex("[ab]{8}")) is None
+
+
+@pytest.mark.parametrize("stops_at_once", [False, True])
+@pytest.mark.parametrize("guess", [4, 8])
+def test_a_faint_edge_of_usual_words_gets_its_target_whatever_conflicts_before_it(
+    guess, stops_at_once
+):
+    dfa = repair_a_rare_c(model_goes_on=True, guess=guess, stops_at_once=stops_at_once)
+    assert dfa.difference(DFA.from_regex("[ab]{3}[abc][ab]{4}")) is None

@@ -78,9 +78,9 @@ class Rule:
             state = self.delta[state, suffix[-1]]
         return tuple(suffix)
 
-    def run(self, prefix: Prefix) -> list[int]:
+    def run(self, prefix: Prefix, start: int = 0) -> list[int]:
         """The states before and after each symbol."""
-        states = [0]
+        states = [start]
         for symbol in prefix:
             states.append(int(self.delta[states[-1], symbol]))
         return states
