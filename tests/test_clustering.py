@@ -79,7 +79,8 @@ def test_an_empty_cluster_moves_to_the_worst_served_point():
 
 
 @pytest.mark.parametrize(
-    ("count", "k", "steps"), [(513, 7, 1), (3_000, 32, 6), (8_192, 3, 4), (17_000, 5, 3)]
+    ("count", "k", "steps"),
+    [(513, 7, 1), (3_000, 32, 6), (8_192, 3, 4), (17_000, 5, 3), (140_000, 2, 2)],
 )
 def test_lloyd_steps_match_scikit_learn(count, k, steps):
     rng = np.random.default_rng(count)

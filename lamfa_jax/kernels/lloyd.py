@@ -1,6 +1,6 @@
 """Lloyd's algorithm under jit, on points that the devices share.
 
-Points come in blocks of one size, so one compilation serves any number of them, and a CPU
+Points come in blocks of two sizes, so little is compiled for any number of them, and a CPU
 gives each block, or each restart, a core. A device takes its share of a block a chunk at a time,
 so points × k is never held whole and the distances stay in the processor's cache. It stops at
 the last chunk in use: padding costs no arithmetic.
@@ -22,6 +22,7 @@ from lamfa_jax.kernels.dealing import Deal
 
 CHUNK = 512
 BLOCK = 16 * CHUNK
+_LARGE_BLOCK = 4 * BLOCK  # Each block costs a call in each step, so many points take fewer.
 _FEWEST_SLOTS = 32
 _FAR = 1e30
 
@@ -51,12 +52,13 @@ class Blocks:
     def __init__(self, devices: Devices, points: np.ndarray, weights: np.ndarray) -> None:
         """Takes [N] weights, and float32 points as in `Shares`, which may have rows to spare."""
         self._devices, self._deals, self.shares = devices, list[Deal](), list[Shares]()
-        room = devices.padded(BLOCK // CHUNK) // devices.count * CHUNK
-        for start in range(0, len(weights), BLOCK):
-            part = weights[start : start + BLOCK].astype(np.float32)
+        size = _LARGE_BLOCK if len(weights) >= 4 * _LARGE_BLOCK else BLOCK
+        room = devices.padded(size // CHUNK) // devices.count * CHUNK
+        for start in range(0, len(weights), size):
+            part = weights[start : start + size].astype(np.float32)
             self._deals.append(deal := Deal(len(part), devices.count, room))
             chunks = np.full(devices.count, -(-deal.share // CHUNK), np.uint32)
-            dealt: Any = (deal.dealt(points[start : start + BLOCK]), deal.dealt(part), chunks)
+            dealt: Any = (deal.dealt(points[start : start + size]), deal.dealt(part), chunks)
             self.shares.append(Shares(*devices.split(dealt)))
 
     def __len__(self) -> int:
@@ -72,12 +74,11 @@ class Blocks:
             with jax.set_mesh(devices.mesh):  # The caller may have set another.
                 return descend(devices, *job)
 
-        threads = min(len(jobs), _cores(devices))
-        if threads == 1 or self._deals[0].rows <= CHUNK:
+        cores = _cores(devices)
+        if min(len(jobs), cores) == 1 or self._deals[0].rows <= CHUNK:
             runs = list(map(run, jobs))
         else:
-            with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-                runs = list(pool.map(lambda job: jax.block_until_ready(run(job)), jobs))
+            runs = list(_threads(cores).map(lambda job: jax.block_until_ready(run(job)), jobs))
         return [runs[start : start + len(self)] for start in range(0, len(runs), len(self))]
 
     def labels(self, runs: list[Descent]) -> np.ndarray:
@@ -93,6 +94,12 @@ def _in_slots(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     padded = np.zeros((slots, centers.shape[1]), np.float32)
     padded[: len(centers)] = centers
     return padded, np.arange(slots) < len(centers)
+
+
+@functools.cache
+def _threads(count: int) -> concurrent.futures.ThreadPoolExecutor:
+    """Kept, since starting threads anew would slow every step."""
+    return concurrent.futures.ThreadPoolExecutor(count, "lamfa-lloyd")
 
 
 def _cores(devices: Devices) -> int:
