@@ -8,7 +8,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 from experiments import pages
-from experiments.speed import measuring, peers, plain, tables
+from experiments.speed import measuring, ours, peers, plain, tables
 from lamfa_jax.models.networks import Architecture, init_params, language_model
 from tests.playing import step_probs
 
@@ -70,6 +70,19 @@ def test_compiling_is_counted_apart_and_only_in_the_first_call():
     warm, _ = measuring.measure(lambda: int(double(21)), 0)
     assert value == 42 and len(cold.runs) >= 2 and warm.runs == ()
     assert 0 == warm.compiling < cold.compiling < cold.first
+
+
+def test_jobs_take_turns_and_their_warm_runs_are_pooled(monkeypatch):
+    calls = []
+
+    def job(name):
+        calls.append(name)
+        return ours.Extracted(measuring.Timing(len(calls), 0, (len(calls),), len(calls)), {}, name)
+
+    monkeypatch.setattr(measuring, "isolated", lambda job, *args: job(*args))
+    found = measuring.in_turns({"a": (job, "a"), "b": (job, "b")})
+    assert calls == ["a", "b"] * 3
+    assert found["b"] == ours.Extracted(measuring.Timing(2, 0, (2, 4, 6), 6), {}, "b")
 
 
 def test_a_job_is_not_charged_with_the_memory_of_its_parent():

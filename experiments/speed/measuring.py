@@ -8,15 +8,17 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
+Name = TypeVar("Name")
 
 COLUMNS = ("warm: median (range)", "first call", "of which compiling", "peak memory")
 _COMPILING = ("jaxpr_to_mlir_module_duration", "backend_compile_duration")
 _SHORTEST_SERIES = 1.0  # Seconds. Quick work is repeated more often...
 _MOST_REPEATS = 50  # ...up to this.
+_TURNS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +54,21 @@ def isolated(job: Callable[..., Value], *args: Any) -> Value:
     context = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
         return pool.submit(job, *args).result()
+
+
+def in_turns(jobs: Mapping[Name, tuple[Any, ...]]) -> dict[Name, Any]:
+    """Runs each `(job, *args)` in several processes, in turn, so that a slow spell falls on all.
+
+    A job returns a dataclass with a `timing`. The first one gets the warm runs of all.
+    """
+    turns = [{name: isolated(*job) for name, job in jobs.items()} for _ in range(_TURNS)]
+    pooled = {}
+    for name, found in turns[0].items():
+        timings = [turn[name].timing for turn in turns]
+        runs = tuple(seconds for timing in timings for seconds in timing.runs)
+        timing = dataclasses.replace(found.timing, runs=runs, peak=max(t.peak for t in timings))
+        pooled[name] = dataclasses.replace(found, timing=timing)
+    return pooled
 
 
 def measure(work: Callable[[], Value], repeats: int) -> tuple[Timing, Value]:

@@ -120,11 +120,14 @@ def plain_start(folder: pathlib.Path, count: int, k: int, repeats: int) -> Extra
     return Extracted(timing, stages, f"{prefixes:,} prefixes clustered")
 
 
-def scaled_extraction(folder: pathlib.Path, count: int, repeats: int) -> tuple[Extracted, int]:
-    """From `count` samples; and the distinct prefixes in a sample of that size."""
+def scaled_extraction(folder: pathlib.Path, count: int, repeats: int) -> Extracted:
     trained = load(folder)
     extract = functools.partial(extract_dfa, trained.params, trained.apply_fn, num_samples=count)
-    return _extracted(extract, repeats), len(draw(teacher_of(trained), count))
+    return _extracted(extract, repeats)
+
+
+def count_prefixes(folder: pathlib.Path, count: int) -> int:
+    return len(sample(folder, count))
 
 
 def wide_extraction(tokens: int, width: int) -> Extracted:

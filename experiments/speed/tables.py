@@ -12,7 +12,7 @@ import numpy as np
 
 from experiments.pages import markdown_table
 from experiments.speed import arithmetic, ours, peers
-from experiments.speed.measuring import COLUMNS, duration, isolated
+from experiments.speed.measuring import COLUMNS, duration, in_turns, isolated
 from lamfa_jax.extraction.options import Options
 from lamfa_jax.kernels.prefix_tree import sum_rows
 
@@ -67,11 +67,12 @@ def sampling(setup: Setup) -> str:
 def lloyd(setup: Setup) -> str:
     points = np.random.default_rng(0).standard_normal((_POINTS, _WIDTH), np.float32)
     work = (setup.stored(points), _LLOYD_K, _LLOYD_STEPS, setup.repeats)
-    runs = {
-        "ours": isolated(ours.lloyd_steps, *work),
-        "scikit-learn": isolated(peers.sklearn_kmeans, *work),
-        "faiss": isolated(peers.faiss_kmeans, *work),
+    jobs = {
+        "ours": ours.lloyd_steps,
+        "scikit-learn": peers.sklearn_kmeans,
+        "faiss": peers.faiss_kmeans,
     }
+    runs = in_turns({name: (job, *work) for name, job in jobs.items()})
     inertias = {name: inertia(points, run.labels) for name, run in runs.items()}
     rows = [[name, f"{inertias[name]:,.0f}", *run.timing.cells()] for name, run in runs.items()]
     own = runs.pop("ours").timing.warm
@@ -94,12 +95,14 @@ def hidden_states(setup: Setup) -> str:
         copies = np.rint(tree.visits[: len(tree.features)] * SAMPLES).astype(int)
         points = np.repeat(tree.features, copies, axis=0)
         work = (setup.stored(points), _STATES_K, None, setup.repeats)
-        own = isolated(ours.clustering, tree, _STATES_K, setup.repeats)
-        runs = {
-            "scikit-learn": isolated(peers.sklearn_kmeans, *work),
-            "faiss, all points": isolated(peers.faiss_kmeans, *work),
-            "faiss, its default subsample": isolated(peers.faiss_kmeans, *work, True),
+        jobs = {
+            "ours": (ours.clustering, tree, _STATES_K, setup.repeats),
+            "scikit-learn": (peers.sklearn_kmeans, *work),
+            "faiss, all points": (peers.faiss_kmeans, *work),
+            "faiss, its default subsample": (peers.faiss_kmeans, *work, True),
         }
+        runs = in_turns(jobs)
+        own = runs.pop("ours")
         fit = inertia(points, np.repeat(own.labels, copies))
         rows.append([language, "ours", f"{len(copies):,}", f"{fit:,.0f}", *own.timing.cells()])
         for name, run in runs.items():
@@ -113,12 +116,13 @@ def hidden_states(setup: Setup) -> str:
 
 def extraction(setup: Setup) -> str:
     dates, parity, repeats = setup.network("mdY"), setup.network("parity0"), setup.repeats
-    runs = {
-        "mdY, plain start": isolated(ours.plain_start, dates, SAMPLES, _STATES_K, repeats),
-        "mdY, ours": isolated(ours.extraction, dates, True, repeats),
-        "parity0, ours": isolated(ours.extraction, parity, True, repeats),
-        "parity0, ours, with its cache": isolated(ours.extraction, parity, False, repeats),
+    jobs = {
+        "mdY, plain start": (ours.plain_start, dates, SAMPLES, _STATES_K, repeats),
+        "mdY, ours": (ours.extraction, dates, True, repeats),
+        "parity0, ours": (ours.extraction, parity, True, repeats),
+        "parity0, ours, with its cache": (ours.extraction, parity, False, repeats),
     }
+    runs = in_turns(jobs)
     peer, own, *others = (run.timing for run in runs.values())
     warm, cold = max(t.warm for t in others), max(t.first for t in others)
     targets = [
@@ -131,7 +135,8 @@ def extraction(setup: Setup) -> str:
 
 def scale(setup: Setup) -> str:
     folder = setup.network("mdY")
-    found = [isolated(ours.scaled_extraction, folder, size, setup.repeats) for size in _SIZES]
+    timed = in_turns({n: (ours.scaled_extraction, folder, n, setup.repeats) for n in _SIZES})
+    found = [(run, isolated(ours.count_prefixes, folder, size)) for size, run in timed.items()]
     targets = []
     for size, (run, nodes), (last, fewer) in zip(_SIZES[1:], found[1:], found, strict=False):
         time, memory = run.timing.warm / last.timing.warm, run.timing.peak / last.timing.peak
