@@ -43,7 +43,7 @@ def test_the_pytorch_loop_samples_from_our_network(network):
     assert len(features) == 2_500 + np.count_nonzero(words[:, :3])
     tokens = np.array([[1, 2, 2, 2]], np.int32)
     logits = np.asarray(model(params, tokens)[0])
-    assert peers.torch_sampling(peers.Weights(params, 2, 3, tokens, logits), 5, 0)[1] >= 5
+    assert peers.torch_sampling(peers.Weights(params, 2, 3, tokens, logits), 5, 0).prefixes >= 5
     with pytest.raises(ValueError, match="another model"):
         peers.torch_sampling(peers.Weights(params, 1, 3, tokens, logits), 5, 0)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from experiments.speed import plain
 from experiments.speed.measuring import Timing, measure
-from experiments.speed.peers import Clustered, Weights
+from experiments.speed.peers import Clustered, Sampled, Weights
 from experiments.stages import StageClock
 from lamfa_jax.data.dataset import DataConfig, make_dataset
 from lamfa_jax.extraction.api import extract_dfa
@@ -71,15 +71,20 @@ def sample(folder: pathlib.Path, count: int) -> PrefixTree:
     return draw(teacher_of(api.load(folder)), count)
 
 
-def sampling(folder: pathlib.Path, count: int, repeats: int) -> tuple[Timing, PrefixTree, Weights]:
+def sampling(folder: pathlib.Path, count: int, repeats: int) -> Sampled:
+    teacher = teacher_of(load(folder))
+    timing, tree = measure(lambda: draw(teacher, count), repeats)
+    return Sampled(timing, len(tree), f"JAX {jax.__version__}")
+
+
+def weights_of(folder: pathlib.Path) -> Weights:
     trained = load(folder)
     teacher = teacher_of(trained)
-    timing, tree = measure(lambda: draw(teacher, count), repeats)
     tokens = np.random.default_rng(0).choice(teacher.vocabulary.symbol_ids, (16, 8))
     tokens[:, 0] = teacher.framing.lead[0]
     logits = np.asarray(trained.apply_fn(trained.params, tokens)[0])
     params, heads = jax.device_get(trained.params), PRESETS[MODEL].heads or 0
-    return timing, tree, Weights(params, heads, teacher.max_len, tokens, logits)
+    return Weights(params, heads, teacher.max_len, tokens, logits)
 
 
 def lloyd_steps(file: pathlib.Path, k: int, steps: int, repeats: int) -> Clustered:

@@ -30,8 +30,14 @@ class Clustered:
     library: str  # Its version, threads and BLAS kernel.
 
 
-def torch_sampling(weights: Weights, count: int, repeats: int) -> tuple[Timing, int, str]:
-    """The timing, how many prefixes got features, and the library."""
+@dataclasses.dataclass(frozen=True)
+class Sampled:
+    timing: Timing
+    prefixes: int  # That got features.
+    library: str
+
+
+def torch_sampling(weights: Weights, count: int, repeats: int) -> Sampled:
     import torch
 
     from experiments.speed.torch_gpt import TorchGPT, sample
@@ -43,7 +49,7 @@ def torch_sampling(weights: Weights, count: int, repeats: int) -> tuple[Timing, 
         raise ValueError(f"the PyTorch copy is another model: its logits are {error:.2g} off")
     timing, (_, features) = measure(lambda: sample(model, count, weights.max_len), repeats)
     library = f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads"
-    return timing, len(features), f"{library}, with logits within {error:.0e} of ours"
+    return Sampled(timing, len(features), f"{library}, with logits within {error:.0e} of ours")
 
 
 def sklearn_kmeans(file: pathlib.Path, k: int, steps: int | None, repeats: int) -> Clustered:

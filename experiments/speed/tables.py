@@ -53,15 +53,18 @@ def machine(setup: Setup) -> str:
 def sampling(setup: Setup) -> str:
     rows, targets = [], []
     for language in LANGUAGES:
-        own, tree, weights = isolated(
-            ours.sampling, setup.network(language), SAMPLES, setup.repeats
-        )
-        peer, prefixes, library = isolated(peers.torch_sampling, weights, SAMPLES, setup.repeats)
-        rows.append([language, "ours", f"{len(tree):,} distinct", *own.cells()])
-        rows.append([language, "PyTorch loop", f"{prefixes:,}", *peer.cells()])
-        targets.append(_faster(f"{language}, against the PyTorch loop", 10, own.warm, peer.warm))
+        folder = setup.network(language)
+        weights = isolated(ours.weights_of, folder)
+        jobs = {"ours": (ours.sampling, folder), "peer": (peers.torch_sampling, weights)}
+        own, peer = in_turns(
+            {n: (*job, SAMPLES, setup.repeats) for n, job in jobs.items()}
+        ).values()
+        rows.append([language, "ours", f"{own.prefixes:,} distinct", *own.timing.cells()])
+        rows.append([language, "PyTorch loop", f"{peer.prefixes:,}", *peer.timing.cells()])
+        what = f"{language}, against the PyTorch loop"
+        targets.append(_faster(what, 10, own.timing.warm, peer.timing.warm))
     table = markdown_table(["language", "sampler", "prefixes", *COLUMNS], rows)
-    return _section(table, f"{library}.", targets=targets)
+    return _section(table, f"{peer.library}.", targets=targets)
 
 
 def lloyd(setup: Setup) -> str:
