@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # Each part imports only from those before it.
 ORDER = [
+    "checks",
     "progress",
     "automata",
     "results",

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lamfa_jax.automata.table import Word
+from lamfa_jax.checks import check_choice
 from lamfa_jax.cli import check_output, flag_groups
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.saved_data import saved_data
-from lamfa_jax.data.checks import check_choice
 from lamfa_jax.data.reader import STANDARD_INPUT, open_reader
 from lamfa_jax.data.reading import Reading, Record
 from lamfa_jax.data.sequences import read_sequences

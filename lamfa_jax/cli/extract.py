@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from lamfa_jax.checks import check_count
 from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.cli.arguments import HELP_FLAGS
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run import FLAGS_FILE
 from lamfa_jax.cli.run_flags import EXTRACTION, PAPER
-from lamfa_jax.data.checks import check_count
 from lamfa_jax.data.lines import LineError, decode_lines
 from lamfa_jax.results import records, storage
 from lamfa_jax.results.result import Result

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lamfa_jax.checks import check_count
 from lamfa_jax.cli import runtime
 from lamfa_jax.cli.flag_groups import Group
-from lamfa_jax.data.checks import check_count
 
 if TYPE_CHECKING:
     from jax.sharding import Mesh

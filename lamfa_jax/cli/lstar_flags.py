@@ -6,10 +6,10 @@ from typing import Any
 
 from absl import flags
 
+from lamfa_jax.checks import check_count
 from lamfa_jax.cli import run_flags
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.run_flags import DEFAULT_DATASET, LSTAR, MODEL, RUN, TRAINING, RunOptions
-from lamfa_jax.data.checks import check_count
 from lamfa_jax.data.labelled import LabelledConfig
 from lamfa_jax.data.labelled_files import read_examples
 from lamfa_jax.extraction.lstar.arguments import MAX_STATES

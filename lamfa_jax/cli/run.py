@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from lamfa_jax.checks import check_count
 from lamfa_jax.cli import data_report, flag_groups, hosts, lstar_run, runtime, saved_data
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import FLAGS_FILE, GROUPS, Job, language_model_job
-from lamfa_jax.data.checks import check_count
 from lamfa_jax.data.dataset import Dataset, make_dataset
 from lamfa_jax.results import records, scoring, storage
 from lamfa_jax.results.result import Result

@@ -6,11 +6,11 @@ from typing import Any
 
 from absl import flags
 
+from lamfa_jax.checks import check_choice, check_count
 from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.data.acceptor_languages import RULES
-from lamfa_jax.data.checks import check_choice, check_count
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
 from lamfa_jax.data.sequences import read_sequences

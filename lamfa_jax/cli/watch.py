@@ -4,11 +4,11 @@ import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 
+from lamfa_jax.checks import check_count
 from lamfa_jax.cli import flag_groups, run, runtime
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import DATA, DEFAULT_DATASET, EXTRACTION, GROUPS, LSTAR, Job, read_job
-from lamfa_jax.data.checks import check_count
 from lamfa_jax.data.languages import LANGUAGES
 from lamfa_jax.results import storage, timeline
 from lamfa_jax.results.timeline import Moment, Timeline

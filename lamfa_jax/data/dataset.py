@@ -11,7 +11,7 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word, checked_symbols
-from lamfa_jax.data.checks import check_choice, check_count
+from lamfa_jax.checks import check_choice, check_count
 from lamfa_jax.data.languages import LANGUAGES, Language
 from lamfa_jax.data.sequences import Sequences
 from lamfa_jax.data.walk import walk

@@ -5,7 +5,7 @@ import dataclasses
 from typing import NamedTuple
 
 from lamfa_jax.automata.table import Word
-from lamfa_jax.data.checks import check_choice
+from lamfa_jax.checks import check_choice
 
 FORMATS = ("lines", "jsonl", "csv", "pautomac", "abbadingo")
 WITH_COLUMNS = ("jsonl", "csv")

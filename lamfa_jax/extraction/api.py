@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from lamfa_jax.data.checks import check_count
+from lamfa_jax.checks import check_count
 from lamfa_jax.devices import choose_devices
 from lamfa_jax.extraction import covering
 from lamfa_jax.extraction.auto import extract_auto

@@ -4,7 +4,7 @@ import dataclasses
 import numbers
 from typing import Any
 
-from lamfa_jax.data.checks import check_count
+from lamfa_jax.checks import check_count
 
 METHODS = ("auto", "lamfa", "kmeans")
 SELECTIONS = ("simple", "faithful")

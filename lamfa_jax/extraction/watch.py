@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lamfa_jax.data.checks import check_count
+from lamfa_jax.checks import check_count
 from lamfa_jax.extraction.api import extract_dfa
 from lamfa_jax.results.timeline import Moment, Timeline
 

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Iterable
 
 from lamfa_jax.automata.table import Word
-from lamfa_jax.data.checks import check_choice, check_count
+from lamfa_jax.checks import check_choice, check_count
 
 RECIPES = ("adamw", "paper")
 DEFAULT_MODEL = "gpt_nano"

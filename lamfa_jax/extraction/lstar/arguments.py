@@ -10,7 +10,7 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA, widened_table
-from lamfa_jax.data.checks import check_count
+from lamfa_jax.checks import check_count
 from lamfa_jax.extraction.lstar.faults import Language
 from lamfa_jax.models.acceptor import Acceptor, Classifier
 from lamfa_jax.results.result import LStarSettings

@@ -9,7 +9,7 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import check_table_size
-from lamfa_jax.data.checks import check_count
+from lamfa_jax.checks import check_count
 from lamfa_jax.extraction.options import MAX_CLUSTERS
 from lamfa_jax.kernels.kmeans import kmeans
 from lamfa_jax.models.acceptor import Acceptor
