@@ -34,6 +34,10 @@ class Candidate:
         diffuse = heaviest < _DIFFUSE * total and self.mismatch.leak < _MOSTLY * total
         return total < (2 if diffuse else 1) * _UNEXPLAINED
 
+    def keeps_up_with(self, other: "Candidate") -> bool:
+        """Whether it explains the sample about as well, or better."""
+        return self.error <= _ALIKE * other.error
+
     def memorises(self, smaller: "Candidate") -> bool:
         """Whether it is a far smaller rule, plus a state for every few of that rule's conflicts."""
         extra = len(self.rule) - len(smaller.rule)
@@ -75,7 +79,7 @@ class Candidates:
         steps: list[Candidate] = []
         for other in self.all():
             bar = min(steps[-1].mismatch.total * 0.8, _MOSTLY) if steps else _MOSTLY
-            worse = len(other.rule) < len(chosen.rule) and other.error > _ALIKE * chosen.error
+            worse = len(other.rule) < len(chosen.rule) and not other.keeps_up_with(chosen)
             if worse and other.mismatch.total < bar:
                 steps.append(other)
         extra = len(chosen.rule) - len(steps[0].rule) if steps else 0
@@ -88,7 +92,7 @@ class Candidates:
     def rivals(self, chosen: Candidate) -> list[Candidate]:
         """A few rules, no smaller and not much larger, that explain the sample about as well."""
         size = len(chosen.rule)
-        alike = [c for c in self.all() if c is not chosen and c.error <= _ALIKE * chosen.error]
+        alike = [c for c in self.all() if c is not chosen and c.keeps_up_with(chosen)]
         return [c for c in alike if size <= len(c.rule) <= _ALIKE * size + 2][:_MOST_RIVALS]
 
     def much_stricter(self, chosen: Candidate) -> list[Candidate]:

@@ -1,12 +1,14 @@
 """Edges that the sample hardly takes. Their targets are guesses, so the model is asked."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lamfa_jax.extraction import probes
 from lamfa_jax.extraction.candidates import Candidate, Candidates
 from lamfa_jax.extraction.challenges import decisive_conflicts
 from lamfa_jax.extraction.probes import Words
-from lamfa_jax.extraction.rule import Prefix, Rule
+from lamfa_jax.extraction.rule import Conflict, Prefix, Rule
 from lamfa_jax.extraction.study import Study
 from lamfa_jax.kernels.prefix_tree import sum_rows
 
@@ -17,7 +19,6 @@ _TARGETS = 8
 _WITNESSES = 4
 _WALKS = 4
 _FAINT = 4  # Times the cut.
-_ALIKE = 1.5
 
 
 def mended(study: Study, candidates: Candidates, chosen: Candidate, glitch: float) -> Candidate:
@@ -32,14 +33,13 @@ def mended(study: Study, candidates: Candidates, chosen: Candidate, glitch: floa
         edges = _Edges(study, chosen.rule, glitch)
         found = study.examiner.edges(chosen.rule).conflicts if glitch else []
         conflicts = [*decisive_conflicts(study, candidates, chosen), *found]
-        paths = [*filter(None, (edges.rare_start(c.prefix) for c in conflicts)), *edges.astray()]
-        witnesses = next((w for w in map(edges.witnesses, paths) if w[0] not in tried), None)
+        witnesses = next((w for w in edges.suspects(conflicts) if w[0] not in tried), None)
         if witnesses is None:
             break
         tried.add(witnesses[0])
         trial = candidates.add(_aimed(study, chosen.rule, witnesses, probes.TAIL if glitch else 1))
         added = max(trial.mismatch.total - chosen.mismatch.total, trial.mismatch.heaviest)
-        if trial.error <= _ALIKE * chosen.error or added <= glitch:
+        if trial.keeps_up_with(chosen) or added <= glitch:
             chosen = trial
     return chosen
 
@@ -71,18 +71,24 @@ class _Edges:
         dropped = np.pad(self._rare & faint & beyond, ((0, 0), (0, 1)))
         return Rule(rule.delta, rule.allowed & ~dropped, rule.endless)
 
-    def rare_start(self, prefix: Prefix) -> Prefix:
+    def suspects(self, conflicts: list[Conflict]) -> Iterator[list[Prefix]]:
+        """The witnesses of each. The model is asked only once the conflicts' own are used up."""
+        starts = filter(None, (self._rare_start(conflict.prefix) for conflict in conflicts))
+        yield from map(self._witnesses, starts)
+        yield from map(self._witnesses, self._astray())
+
+    def _rare_start(self, prefix: Prefix) -> Prefix:
         """The prefix up to its least used edge if that one is rare, and otherwise empty."""
         edges = self._rule.run(prefix)[:-1], list(prefix)
         if not prefix or not self._rare[edges].any():
             return ()
         return prefix[: self._traffic[edges].argmin() + 1]
 
-    def witnesses(self, path: Prefix) -> list[Prefix]:
+    def _witnesses(self, path: Prefix) -> list[Prefix]:
         """The likeliest few paths to the same edge that the model allows, or else this one."""
         return self._likeliest(self._rule.run(path)[-2], path[-1]) or [path]
 
-    def astray(self) -> list[Prefix]:
+    def _astray(self) -> list[Prefix]:
         """Paths after which the model mostly takes steps that the rule forbids.
 
         The tests of edges miss these where an earlier conflict hides them.
