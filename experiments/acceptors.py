@@ -16,7 +16,7 @@ from absl import app, flags, logging
 from experiments.benchmarks.runs import print_heading, print_row
 from lamfa_jax.cli import lstar_report
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
-from lamfa_jax.extraction.lstar.api import extract_lstar
+from lamfa_jax.learners.lstar.api import extract_lstar
 from lamfa_jax.models.acceptor_api import Figures, fit_acceptor
 from lamfa_jax.models.acceptor_config import Shape
 from lamfa_jax.models.acceptor_network import BEGIN, AcceptorNetwork

@@ -15,7 +15,7 @@ from absl import app, flags, logging
 
 from experiments.benchmarks import known, mlregtest, pautomac, trained
 from experiments.benchmarks.runs import Bench, print_heading, print_row
-from lamfa_jax.extraction.options import METHODS
+from lamfa_jax.learners.options import METHODS
 
 TABLES: dict[str, Callable[[Bench], None]] = {
     "divisibility": known.divisibility,

@@ -23,7 +23,7 @@ from experiments.benchmarks.runs import Model, print_heading, print_row, step_lo
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import read_sequences
-from lamfa_jax.extraction.options import SELECTIONS, Options
+from lamfa_jax.learners.options import SELECTIONS, Options
 from lamfa_jax.models.api import train_model
 from lamfa_jax.results.calibration import threshold_for
 

@@ -7,22 +7,24 @@ internal. They load on first use, so that reading a saved result needs no JAX.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lamfa_jax import views
+
 if TYPE_CHECKING:
     from lamfa_jax.automata.dfa import DFA
     from lamfa_jax.automata.pdfa import PDFA
-    from lamfa_jax.extraction.api import extract_dfa
-    from lamfa_jax.extraction.lstar.api import extract_lstar
-    from lamfa_jax.extraction.options import PaperOptions
-    from lamfa_jax.extraction.watch import watch
-    from lamfa_jax.models.acceptor import Acceptor, Classifier
+    from lamfa_jax.learners.api import extract_dfa
+    from lamfa_jax.learners.lstar.api import extract_lstar
+    from lamfa_jax.learners.options import PaperOptions
+    from lamfa_jax.learners.watch import watch
     from lamfa_jax.models.acceptor_api import train_acceptor
     from lamfa_jax.models.api import train_model
-    from lamfa_jax.models.language_model import LanguageModel
     from lamfa_jax.results.result import LStarResult, Result
     from lamfa_jax.results.storage import load_result
     from lamfa_jax.results.timeline import Timeline
+    from lamfa_jax.teachers.acceptor import Acceptor, Classifier
     from lamfa_jax.teachers.flax_nnx import from_nnx
     from lamfa_jax.teachers.huggingface import from_hf
+    from lamfa_jax.teachers.language_model import LanguageModel
     from lamfa_jax.teachers.pytorch import from_torch
     from lamfa_jax.teachers.pytorch_rnn import from_torch_rnn
 
@@ -52,15 +54,15 @@ __all__ = [
 _HOMES = {
     "DFA": "automata.dfa",
     "PDFA": "automata.pdfa",
-    "Acceptor": "models.acceptor",
-    "Classifier": "models.acceptor",
+    "Acceptor": "teachers.acceptor",
+    "Classifier": "teachers.acceptor",
     "LStarResult": "results.result",
-    "LanguageModel": "models.language_model",
-    "PaperOptions": "extraction.options",
+    "LanguageModel": "teachers.language_model",
+    "PaperOptions": "learners.options",
     "Result": "results.result",
     "Timeline": "results.timeline",
-    "extract_dfa": "extraction.api",
-    "extract_lstar": "extraction.lstar.api",
+    "extract_dfa": "learners.api",
+    "extract_lstar": "learners.lstar.api",
     "from_hf": "teachers.huggingface",
     "from_nnx": "teachers.flax_nnx",
     "from_torch": "teachers.pytorch",
@@ -68,8 +70,10 @@ _HOMES = {
     "load_result": "results.storage",
     "train_acceptor": "models.acceptor_api",
     "train_model": "models.api",
-    "watch": "extraction.watch",
+    "watch": "learners.watch",
 }
+
+views.renderer = lambda: importlib.import_module(f"{__name__}.report.render")
 
 
 def __getattr__(name: str) -> Any:

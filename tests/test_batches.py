@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, LanguageModel, extract_dfa
-from lamfa_jax.extraction import examiner
-from lamfa_jax.extraction.cut import Cut
-from lamfa_jax.extraction.probes import Words
-from lamfa_jax.extraction.recall import Recall
-from lamfa_jax.extraction.rule import Rule
 from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.sampler import sample_tree
+from lamfa_jax.learners import examiner
+from lamfa_jax.learners.cut import Cut
+from lamfa_jax.learners.probes import Words
+from lamfa_jax.learners.recall import Recall
+from lamfa_jax.learners.rule import Rule
 from lamfa_jax.teachers import runners
 from lamfa_jax.teachers import teacher as teacher_module
 from tests.playing import names, step_probs, table_model, walk_tables

@@ -11,13 +11,13 @@ from sklearn.cluster import KMeans
 
 from lamfa_jax import PaperOptions
 from lamfa_jax.devices import choose_devices
-from lamfa_jax.extraction import clustering, clusters
-from lamfa_jax.extraction.clusters import Clusters
 from lamfa_jax.kernels import lloyd
 from lamfa_jax.kernels.counts import count_sparsely
 from lamfa_jax.kernels.kmeans import Points, kmeans, nearest_centers, update_centers
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.kernels.seeding import Seeding
+from lamfa_jax.learners import clustering, clusters
+from lamfa_jax.learners.clusters import Clusters
 
 
 def same_partition(ours, theirs):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA
-from lamfa_jax.reports import svg
-from lamfa_jax.reports.diagram import label_items
-from lamfa_jax.reports.dot import to_dot
-from lamfa_jax.reports.svg import to_svg
+from lamfa_jax.report import svg
+from lamfa_jax.report.diagram import label_items
+from lamfa_jax.report.dot import to_dot
+from lamfa_jax.report.svg import to_svg
 from tests.example_results import ODD_SYMBOLS
 
 DATES = "(0[1-9]|1[0-2])/(0[1-9]|[12][0-9]|3[01])/(19|20)[0-9]{2}"

@@ -11,7 +11,7 @@ import pytest
 
 from experiments.benchmarks import targets
 from lamfa_jax import DFA, LanguageModel, PaperOptions, extract_dfa, load_result
-from lamfa_jax.extraction import examiner, limits
+from lamfa_jax.learners import examiner, limits
 from lamfa_jax.teachers.known import play
 from tests.playing import names, step_probs, table_model, walk_tables
 

@@ -83,8 +83,8 @@ def test_extraction_never_reaches_a_network_or_a_true_language():
     for module in reached:
         reached += {name for name, _ in imports(module) if name in MODULES} - set(reached)
     assert {m for m in reached if part(m) in ("models", "data")} <= {
-        "lamfa_jax.models.acceptor",
-        "lamfa_jax.models.language_model",
+        "lamfa_jax.teachers.acceptor",
+        "lamfa_jax.teachers.language_model",
     }
 
 
@@ -99,7 +99,7 @@ result.summary()
 result.save({str(tmp_path)!r})
 print(*sys.modules)
 """)
-    assert "lamfa_jax.reports.svg" in loaded
+    assert "lamfa_jax.report.svg" in loaded
     assert heavy.isdisjoint(loaded)
 
 

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.compare import differences
-from lamfa_jax.extraction.lstar import abstraction, equivalence
+from lamfa_jax.learners.lstar import abstraction, equivalence
 from lamfa_jax.teachers.calls import Clock
 from lamfa_jax.teachers.membership import WholeWords
 from lamfa_jax.teachers.state_graph import StateGraph

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA
-from lamfa_jax.extraction.lstar.baselines import cluster, quantize
-from lamfa_jax.models.acceptor import Acceptor
+from lamfa_jax.learners.lstar.baselines import cluster, quantize
+from lamfa_jax.teachers.acceptor import Acceptor
 
 
 def playing(dfa):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
-from lamfa_jax.extraction.lstar import api, table
+from lamfa_jax.learners.lstar import api, table
 from lamfa_jax.teachers import calls
 from tests.acceptors_playing import brackets, drifting, exact, whole_words
 from tests.automata_oracles import multiples_of

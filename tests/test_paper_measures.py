@@ -10,10 +10,10 @@ import pytest
 from experiments.paper import measures
 from experiments.paper.measures import Strings
 from lamfa_jax import DFA, PDFA
-from lamfa_jax.extraction.limits import Limits
-from lamfa_jax.extraction.options import Options, PaperOptions
-from lamfa_jax.extraction.paper import clusters_by_valid_rate
-from lamfa_jax.extraction.study import begin_study
+from lamfa_jax.learners.limits import Limits
+from lamfa_jax.learners.options import Options, PaperOptions
+from lamfa_jax.learners.paper import clusters_by_valid_rate
+from lamfa_jax.learners.study import begin_study
 from lamfa_jax.progress import silent
 from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.known import play

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, extract_dfa
-from lamfa_jax.extraction.candidates import Candidates
-from lamfa_jax.extraction.limits import Limits
-from lamfa_jax.extraction.objective import Objective
-from lamfa_jax.extraction.options import Options
-from lamfa_jax.extraction.repairs import repaired
-from lamfa_jax.extraction.rule import Rule
-from lamfa_jax.extraction.study import begin_study
+from lamfa_jax.learners.candidates import Candidates
+from lamfa_jax.learners.limits import Limits
+from lamfa_jax.learners.objective import Objective
+from lamfa_jax.learners.options import Options
+from lamfa_jax.learners.repairs import repaired
+from lamfa_jax.learners.rule import Rule
+from lamfa_jax.learners.study import begin_study
 from lamfa_jax.progress import silent
 from tests.playing import table_model
 from tests.test_kernels import teacher_of

@@ -14,8 +14,8 @@ from lamfa_jax import DFA, load_result
 from lamfa_jax.cli import runtime
 from lamfa_jax.cli.main import main
 from lamfa_jax.data.dataset import DataConfig, make_dataset
-from lamfa_jax.extraction import watch as watching
-from lamfa_jax.extraction.watch import watch
+from lamfa_jax.learners import watch as watching
+from lamfa_jax.learners.watch import watch
 from lamfa_jax.models import api, history
 from lamfa_jax.models.config import ModelConfig, TrainConfig
 from lamfa_jax.results import records

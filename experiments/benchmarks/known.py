@@ -5,7 +5,7 @@ import numpy as np
 from experiments.benchmarks import targets
 from experiments.benchmarks.runs import Bench, print_heading, print_row, print_totals
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.extraction.api import extract_dfa
+from lamfa_jax.learners.api import extract_dfa
 from lamfa_jax.teachers.known import play
 
 RANDOM_AUTOMATA = 60

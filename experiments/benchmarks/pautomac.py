@@ -11,7 +11,7 @@ from experiments.benchmarks.runs import Bench, print_heading, print_row, step_lo
 from experiments.benchmarks.trained import train
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.dataset import dataset_from_words
-from lamfa_jax.extraction.api import extract_dfa
+from lamfa_jax.learners.api import extract_dfa
 from lamfa_jax.models.api import ModelConfig, TrainConfig
 
 # One setting for all the problems.

@@ -10,9 +10,9 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
-from lamfa_jax.extraction.api import extract_dfa
-from lamfa_jax.models.language_model import LanguageModel, Params
+from lamfa_jax.learners.api import extract_dfa
 from lamfa_jax.results.result import Result
+from lamfa_jax.teachers.language_model import LanguageModel, Params
 
 Model = tuple[Params, LanguageModel]
 

@@ -12,7 +12,7 @@ from experiments.classifiers.methods import Outcome, Task
 from experiments.classifiers.networks import Network, with_empty
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
-from lamfa_jax.models.acceptor import Acceptor
+from lamfa_jax.teachers.acceptor import Acceptor
 
 LENGTHS = (10, 30, 100)
 WORDS_A_LENGTH = 500

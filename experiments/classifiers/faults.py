@@ -10,8 +10,8 @@ from experiments.benchmarks.runs import print_heading, print_row
 from experiments.classifiers.comparison import network_labels
 from experiments.classifiers.networks import Network
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.extraction.lstar.api import extract_lstar
-from lamfa_jax.models.acceptor import Acceptor, Classifier
+from lamfa_jax.learners.lstar.api import extract_lstar
+from lamfa_jax.teachers.acceptor import Acceptor, Classifier
 
 _DEEPEST, _SHOWN_DEPTHS = 30, 8
 

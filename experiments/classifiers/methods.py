@@ -12,9 +12,9 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
-from lamfa_jax.extraction.lstar import baselines
-from lamfa_jax.extraction.lstar.api import extract_lstar
-from lamfa_jax.models.acceptor import Acceptor
+from lamfa_jax.learners.lstar import baselines
+from lamfa_jax.learners.lstar.api import extract_lstar
+from lamfa_jax.teachers.acceptor import Acceptor
 from lamfa_jax.teachers.extras import import_extra
 
 WALKS_PER_STATE, WALK_LENGTH = 100, 12

@@ -16,10 +16,10 @@ from experiments.paper.records import AtK, Automaton, Curves, Hidden, Network, s
 from experiments.paper.subject import Subject
 from experiments.stages import StageClock
 from lamfa_jax.automata.compare import differences
-from lamfa_jax.extraction import ablation
-from lamfa_jax.extraction.clustering import cluster_nodes
-from lamfa_jax.extraction.options import PaperOptions
-from lamfa_jax.extraction.paper import automaton_of, clusters_by_valid_rate
+from lamfa_jax.learners import ablation
+from lamfa_jax.learners.clustering import cluster_nodes
+from lamfa_jax.learners.options import PaperOptions
+from lamfa_jax.learners.paper import automaton_of, clusters_by_valid_rate
 from lamfa_jax.progress import Progress
 
 KS = (2, 4, 8, 16, 32, 64)

@@ -14,8 +14,8 @@ from experiments.paper.grid import DEPENDENCIES, LANGUAGES, MODELS, Language, Tr
 from experiments.paper.records import OURS, SGD, Cell, Record
 from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.data.dataset import DataConfig
-from lamfa_jax.extraction.ablation import STEPS
-from lamfa_jax.extraction.options import Options, PaperOptions
+from lamfa_jax.learners.ablation import STEPS
+from lamfa_jax.learners.options import Options, PaperOptions
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig
 
 

@@ -13,11 +13,11 @@ from experiments.paper.records import Scores
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
-from lamfa_jax.extraction.clusters import Clusters
-from lamfa_jax.extraction.limits import Limits
-from lamfa_jax.extraction.options import Options, PaperOptions
-from lamfa_jax.extraction.paper import clusters_by_valid_rate
-from lamfa_jax.extraction.study import Study, begin_study
+from lamfa_jax.learners.clusters import Clusters
+from lamfa_jax.learners.limits import Limits
+from lamfa_jax.learners.options import Options, PaperOptions
+from lamfa_jax.learners.paper import clusters_by_valid_rate
+from lamfa_jax.learners.study import Study, begin_study
 from lamfa_jax.models.api import fit
 from lamfa_jax.models.config import ModelConfig
 from lamfa_jax.progress import Progress, silent

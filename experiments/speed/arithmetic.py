@@ -10,10 +10,10 @@ import numpy as np
 from experiments.speed import ours
 from experiments.speed.measuring import Timing, measure
 from experiments.speed.peers import blas
-from lamfa_jax.extraction.objective import Objective
 from lamfa_jax.kernels.counts import count_sparsely
 from lamfa_jax.kernels.kmeans import Points, nearest_centers
 from lamfa_jax.kernels.seeding import Seeding
+from lamfa_jax.learners.objective import Objective
 
 _SIDE = 2_048
 _STEPS = 10

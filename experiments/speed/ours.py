@@ -15,12 +15,12 @@ from experiments.speed.measuring import Timing, measure
 from experiments.speed.peers import Clustered, Sampled, Weights
 from experiments.stages import StageClock
 from lamfa_jax.data.dataset import DataConfig, make_dataset
-from lamfa_jax.extraction.api import extract_dfa
-from lamfa_jax.extraction.clustering import cluster_nodes
-from lamfa_jax.extraction.options import Options
 from lamfa_jax.kernels.kmeans import Points
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.kernels.sampler import sample_tree
+from lamfa_jax.learners.api import extract_dfa
+from lamfa_jax.learners.clustering import cluster_nodes
+from lamfa_jax.learners.options import Options
 from lamfa_jax.models import api
 from lamfa_jax.models.config import PRESETS
 from lamfa_jax.teachers.inspection import make_teacher

@@ -13,8 +13,8 @@ import numpy as np
 from experiments.pages import markdown_table
 from experiments.speed import arithmetic, ours, peers
 from experiments.speed.measuring import COLUMNS, duration, in_turns, isolated
-from lamfa_jax.extraction.options import Options
 from lamfa_jax.kernels.prefix_tree import sum_rows
+from lamfa_jax.learners.options import Options
 
 LANGUAGES = ("parity0", "mdY")
 SAMPLES = Options.num_samples

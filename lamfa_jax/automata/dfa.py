@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from lamfa_jax import views
 from lamfa_jax.automata import table
 from lamfa_jax.automata.explore import StateLimitError, distance_to, reachable
 from lamfa_jax.automata.partition import equivalence_classes
@@ -35,9 +36,7 @@ class DFA:
         return f"DFA({self.num_states} states over {len(self.symbols)} symbols)"
 
     def _repr_svg_(self) -> str:
-        from lamfa_jax.reports.svg import to_svg  # Reports come after automata.
-
-        return to_svg(self)
+        return views.renderer().to_svg(self)
 
     @classmethod
     def from_edges(

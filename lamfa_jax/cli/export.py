@@ -12,7 +12,7 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.cli import flag_groups
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
-from lamfa_jax.reports.svg import to_svg
+from lamfa_jax.report.render import to_svg
 from lamfa_jax.results import atomic, storage
 from lamfa_jax.results.sources import load_automaton
 

@@ -133,7 +133,7 @@ def _extract(request: Request, prompt: str, arguments: dict[str, Any]) -> Result
     with progress_bars() as progress:
         progress("loading", 0, 1)
         runtime.start_jax()
-        from lamfa_jax.extraction.api import extract_dfa  # These two import JAX.
+        from lamfa_jax.learners.api import extract_dfa  # These two import JAX.
         from lamfa_jax.teachers.huggingface import from_hf
 
         if not sys.stderr.isatty():

@@ -12,7 +12,7 @@ from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.run_flags import DEFAULT_DATASET, LSTAR, MODEL, RUN, TRAINING, RunOptions
 from lamfa_jax.data.labelled import LabelledConfig
 from lamfa_jax.data.labelled_files import read_examples
-from lamfa_jax.extraction.lstar.arguments import MAX_STATES
+from lamfa_jax.learners.lstar.arguments import MAX_STATES
 from lamfa_jax.models.acceptor_config import DEFAULT_ACCEPTOR, check_recurrent
 from lamfa_jax.models.config import ModelConfig, TrainConfig
 

@@ -12,7 +12,7 @@ from lamfa_jax.cli.lstar_flags import LStarJob, lstar_job
 from lamfa_jax.cli.run_flags import FLAGS_FILE
 from lamfa_jax.data.acceptor_languages import Rule
 from lamfa_jax.data.labelled import Labelled, make_labelled
-from lamfa_jax.extraction.lstar.arguments import regex_language
+from lamfa_jax.learners.lstar.arguments import regex_language
 from lamfa_jax.results import records, storage
 from lamfa_jax.results.result import LStarResult
 from lamfa_jax.results.summary import format_rows
@@ -47,7 +47,7 @@ def _train_and_extract(
     with progress_bars() as progress:
         progress("loading", 0, 1)
         runtime.start_jax()
-        from lamfa_jax.extraction.lstar.api import extract_lstar  # These two import JAX.
+        from lamfa_jax.learners.lstar.api import extract_lstar  # These two import JAX.
         from lamfa_jax.models.acceptor_api import fit_acceptor
 
         acceptor = fit_acceptor(data, job.model, job.training, job.run.checkpoints, progress)

@@ -91,7 +91,7 @@ def _train_and_extract(job: Job, dataset: Dataset, mesh: "Mesh | None") -> tuple
     with progress_bars() as progress:
         progress("loading", 0, 1)
         runtime.start_jax()
-        from lamfa_jax.extraction.api import extract_dfa  # These two import JAX.
+        from lamfa_jax.learners.api import extract_dfa  # These two import JAX.
         from lamfa_jax.models.api import fit
 
         arguments = extraction_arguments(job, dataset)
@@ -120,7 +120,7 @@ def extraction_arguments(job: Job, dataset: Dataset) -> dict[str, Any]:
 
 def _sample_max_len(job: Job, dataset: Dataset) -> int | None:
     """Extraction's `max_len`: the library's default, unless the data is longer or a flag says."""
-    from lamfa_jax.extraction.api import DEFAULT_MAX_LEN, MAX_LEN
+    from lamfa_jax.learners.api import DEFAULT_MAX_LEN, MAX_LEN
 
     asked = job.run.sample_max_len
     if asked is None:

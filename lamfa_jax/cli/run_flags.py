@@ -14,8 +14,8 @@ from lamfa_jax.data.acceptor_languages import RULES
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
 from lamfa_jax.data.sequences import read_sequences
-from lamfa_jax.extraction.lstar import arguments as lstar
-from lamfa_jax.extraction.options import MAX_BATCH, METHODS, Options, PaperOptions
+from lamfa_jax.learners.lstar import arguments as lstar
+from lamfa_jax.learners.options import MAX_BATCH, METHODS, Options, PaperOptions
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig, suitable_model
 
 DEFAULT_DATASET = "parity0"

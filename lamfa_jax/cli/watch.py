@@ -87,7 +87,7 @@ def _moments(job: Job, count: int) -> Iterator[Moment]:
     with progress_bars() as progress:
         progress("loading", 0, 1)
         runtime.start_jax()
-        from lamfa_jax.extraction.watch import moments_of  # These two import JAX.
+        from lamfa_jax.learners.watch import moments_of  # These two import JAX.
         from lamfa_jax.models.history import train_history
 
         arguments = run.extraction_arguments(job, dataset)

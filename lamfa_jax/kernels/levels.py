@@ -6,8 +6,8 @@ import numpy as np
 from absl import logging
 
 from lamfa_jax.kernels.prefix_tree import PrefixTree
-from lamfa_jax.models.language_model import Cache
 from lamfa_jax.teachers.batching import is_out_of_memory
+from lamfa_jax.teachers.language_model import Cache
 from lamfa_jax.teachers.runners import Last
 from lamfa_jax.teachers.teacher import Outputs, Teacher
 

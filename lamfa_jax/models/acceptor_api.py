@@ -17,16 +17,16 @@ from lamfa_jax.data.labelled import Labelled, LabelledConfig, make_labelled
 from lamfa_jax.data.labelled_files import Examples, listed_examples, read_examples
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.models import checkpoints
-from lamfa_jax.models.acceptor import Acceptor
 from lamfa_jax.models.acceptor_config import DEFAULT_ACCEPTOR, Plan, Shape, check_recurrent
 from lamfa_jax.models.acceptor_network import Stepper
 from lamfa_jax.models.acceptor_training import RECIPE_VERSION, Trainer
 from lamfa_jax.models.api import resume, suspend
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import ModelConfig, TrainConfig
-from lamfa_jax.models.language_model import Params
 from lamfa_jax.models.networks import count_params
 from lamfa_jax.progress import Progress, silent
+from lamfa_jax.teachers.acceptor import Acceptor
+from lamfa_jax.teachers.language_model import Params
 
 ACCEPTOR_VERSION = 1  # Of the record and the parameters' names, within a checkpoint's format.
 SAVE_INTERVAL = 5.0  # Seconds between snapshots of an unfinished run.

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from lamfa_jax.models.acceptor_config import Shape
-from lamfa_jax.models.language_model import Params
 from lamfa_jax.models.recurrent import GRULayer, LSTMLayer, RecurrentLayer
+from lamfa_jax.teachers.language_model import Params
 
 BEGIN = 0  # The token before each word. Symbol i is token i + 1.
 _LAYERS: dict[str, type[RecurrentLayer]] = {"lstm": LSTMLayer, "gru": GRULayer}

@@ -13,7 +13,7 @@ from lamfa_jax.data.labelled import Labelled
 from lamfa_jax.models.acceptor_batches import Packing, Words
 from lamfa_jax.models.acceptor_config import Plan, Shape
 from lamfa_jax.models.acceptor_network import AcceptorNetwork
-from lamfa_jax.models.language_model import Params
+from lamfa_jax.teachers.language_model import Params
 
 RECIPE_VERSION = 1  # Raise it with any change to what a run learns, so that none is reused.
 ROUND = 100  # Steps between looks at the errors.

@@ -20,13 +20,13 @@ from lamfa_jax.devices import Devices, choose_devices
 from lamfa_jax.models import checkpoints
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import DEFAULT_MODEL, ModelConfig, TrainConfig, suitable_model
-from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.loss import cross_entropy
 from lamfa_jax.models.networks import Architecture, count_params, language_model
 from lamfa_jax.models.recipe import RECIPE_VERSION, Plan, make_plan
 from lamfa_jax.models.runs import Folder, resume, run_to_end, suspend
 from lamfa_jax.models.training import Trainer
 from lamfa_jax.progress import Progress, silent
+from lamfa_jax.teachers.language_model import LanguageModel, Params
 
 __all__ = [
     "ModelConfig",

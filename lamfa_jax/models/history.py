@@ -14,12 +14,12 @@ from lamfa_jax.devices import choose_devices
 from lamfa_jax.models import api, checkpoints
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import ModelConfig, TrainConfig
-from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.networks import Architecture, language_model
 from lamfa_jax.models.recipe import make_plan
 from lamfa_jax.models.runs import Folder, run_to_end
 from lamfa_jax.models.training import ROUND_STEPS, State, Trainer
 from lamfa_jax.progress import Progress, silent
+from lamfa_jax.teachers.language_model import LanguageModel, Params
 
 _FIRST_SHARE = 0.01  # Of the steps, at the first checkpoint after step 0.
 

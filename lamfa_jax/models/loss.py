@@ -9,8 +9,8 @@ import numpy as np
 
 from lamfa_jax.devices import Devices
 from lamfa_jax.models.corpus import Corpus, Text, maximal_words
-from lamfa_jax.models.language_model import LanguageModel, Params
 from lamfa_jax.models.tokens import END, FIRST_SYMBOL, START
+from lamfa_jax.teachers.language_model import LanguageModel, Params
 
 SLICE_POSITIONS = 2048  # Scored at once, which bounds memory and fixes the compiled shape.
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 
 from lamfa_jax.models.config import ModelConfig
 from lamfa_jax.models.gpt import GPT
-from lamfa_jax.models.language_model import Cache, LanguageModel, Output, Params
 from lamfa_jax.models.recurrent import GRULayer, LSTMLayer, RecurrentLayer, RecurrentNetwork
 from lamfa_jax.models.tokens import END, FIRST_SYMBOL, START
+from lamfa_jax.teachers.language_model import Cache, LanguageModel, Output, Params
 
 _LAYERS: dict[str, type[RecurrentLayer]] = {"lstm": LSTMLayer, "gru": GRULayer}
 

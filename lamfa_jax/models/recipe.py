@@ -11,7 +11,7 @@ import optax
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.models.config import Preset, TrainConfig
-from lamfa_jax.models.language_model import Params
+from lamfa_jax.teachers.language_model import Params
 
 # Part of every checkpoint's name. Raise it whenever the same plan would train differently.
 RECIPE_VERSION = 2

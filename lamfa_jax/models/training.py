@@ -16,10 +16,10 @@ from lamfa_jax.automata.table import Word
 from lamfa_jax.devices import Devices, outside_callers_mesh, says_out_of_memory
 from lamfa_jax.models.batches import Batch, choose_batches
 from lamfa_jax.models.corpus import Corpus, Text, entropy, maximal_words
-from lamfa_jax.models.language_model import Params
 from lamfa_jax.models.loss import corpus_loss, loss_of_logits
 from lamfa_jax.models.networks import Architecture, init_params, language_model, read_trees
 from lamfa_jax.models.recipe import Plan, make_optimizer, scale_positions
+from lamfa_jax.teachers.language_model import Params
 
 ROUND_STEPS = 50  # Steps in one jitted call.
 CHECK_SHARE = 0.2  # Validation checks read at most this many tokens for each one trained on.

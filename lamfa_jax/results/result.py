@@ -5,6 +5,7 @@ import functools
 import os
 from typing import Literal
 
+from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import RegexResult, to_regex
@@ -112,9 +113,7 @@ class Result:
         return f"Result(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"
 
     def _repr_html_(self) -> str:
-        from lamfa_jax.reports.page import to_notebook_html  # Reports come after results.
-
-        return to_notebook_html(self)
+        return views.renderer().to_notebook_html(self)
 
     def summary(self) -> str:
         """A few lines for a person."""
@@ -196,9 +195,7 @@ class LStarResult:
         return f"LStarResult(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"
 
     def _repr_html_(self) -> str:
-        from lamfa_jax.reports.page import to_notebook_html  # Reports come after results.
-
-        return to_notebook_html(self)
+        return views.renderer().to_notebook_html(self)
 
     def summary(self) -> str:
         """A few lines for a person."""

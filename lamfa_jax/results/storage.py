@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import lamfa_jax
+from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import RegexResult
@@ -147,22 +148,19 @@ def _render(
     extra_fields: Mapping[str, Any],
 ) -> dict[str, bytes]:
     """The content of every file, by name."""
-    from lamfa_jax.reports import lstar_page, page  # Reports come after results in the layout.
-    from lamfa_jax.reports.dot import to_dot
-    from lamfa_jax.reports.svg import to_svg
-
+    renderer = views.renderer()
     own: dict[str, Any]
     if isinstance(result, LStarResult):
         kind, packed_name, packed = LSTAR_FORMAT, HYPOTHESES, packing.pack(result.hypotheses)
         fields = records.encode(dataclasses.replace(result, hypotheses=()))
         own = {"hypotheses": [{"num_states": dfa.num_states} for dfa in result.hypotheses]}
         own["regex_reason"] = result.regex_reason
-        report = lstar_page.to_html(result)
+        report = renderer.to_html(result)
     else:
         kind, packed_name, packed = FORMAT, FRONTIER, packing.pack(result.frontier)
         fields = records.encode(dataclasses.replace(result, frontier=()))
         own = {"frontier": [{"num_states": x.num_states, "kl": x.kl} for x in result.frontier]}
-        report = page.to_html(result)
+        report = renderer.to_html(result)
     names = [packed_name if name == FRONTIER else name for name in FILES]
     for name in extra_files:
         if name in names or not _is_plain_name(name):
@@ -186,8 +184,8 @@ def _render(
         packed_name: packed,
         "settings.json": records.dumps(fields["settings"]),
         "automaton.json": automaton_json(result.dfa),
-        "automaton.dot": to_dot(result.dfa),
-        "automaton.svg": to_svg(result.dfa),
+        "automaton.dot": renderer.to_dot(result.dfa),
+        "automaton.svg": renderer.to_svg(result.dfa),
         "report.html": report,
         **extra_files,
     }

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 import lamfa_jax
+from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
 from lamfa_jax.results import records, storage
@@ -47,9 +48,7 @@ class Timeline:
         return f"Timeline({len(self.moments)} checkpoints, last change at step {self.settled_at})"
 
     def _repr_svg_(self) -> str:
-        from lamfa_jax.reports.timeline_plot import timeline_plot  # Reports come after results.
-
-        return timeline_plot(self)
+        return views.renderer().to_svg(self)
 
     @property
     def settled_at(self) -> int:

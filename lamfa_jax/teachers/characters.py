@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lamfa_jax.models.language_model import LanguageModel
 from lamfa_jax.teachers.byte_model import END, ByteModel
+from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.vocabulary import Framing
 
 _RAREST_BYTE = 1e-5  # The model is not asked how a character or a stop goes on after a rarer one.

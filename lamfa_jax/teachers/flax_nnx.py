@@ -5,7 +5,7 @@ from typing import Any
 
 from flax import nnx
 
-from lamfa_jax.models.language_model import LanguageModel, Output
+from lamfa_jax.teachers.language_model import LanguageModel, Output
 
 
 def from_nnx(

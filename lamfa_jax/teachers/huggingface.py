@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from lamfa_jax.models.language_model import LanguageModel
 from lamfa_jax.teachers.byte_model import ByteModel
 from lamfa_jax.teachers.characters import CharacterModel, TextModel
+from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.teachers.pilot import Pilot
 from lamfa_jax.teachers.pretrained import load

@@ -13,9 +13,9 @@ from absl import logging
 from jax.sharding import Mesh
 
 from lamfa_jax.devices import choose_devices, to_host
-from lamfa_jax.models.language_model import LanguageModel
 from lamfa_jax.teachers.batching import Batcher, is_out_of_memory
 from lamfa_jax.teachers.characters import TextModel
+from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.teachers.placement import callers_mesh, ways_to_run
 from lamfa_jax.teachers.runners import JittedRunner, Runner

@@ -9,7 +9,7 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.models.language_model import LanguageModel
+from lamfa_jax.teachers.language_model import LanguageModel
 
 EOS_ID, BOS_ID = 0, 1
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding
 
 from lamfa_jax.devices import Devices, choose_devices
-from lamfa_jax.models.language_model import LanguageModel
 from lamfa_jax.teachers.batching import is_out_of_memory
+from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.runners import JittedRunner, Runner, in_mesh
 from lamfa_jax.teachers.tracing import trace
 

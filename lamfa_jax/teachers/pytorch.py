@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lamfa_jax.models.language_model import LanguageModel, Output
 from lamfa_jax.teachers.extras import import_extra
+from lamfa_jax.teachers.language_model import LanguageModel, Output
 
 
 def from_torch(

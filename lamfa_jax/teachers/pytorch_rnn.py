@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lamfa_jax.models.acceptor import Acceptor
-from lamfa_jax.models.language_model import in_token_order
+from lamfa_jax.teachers.acceptor import Acceptor
 from lamfa_jax.teachers.extras import import_extra
+from lamfa_jax.teachers.language_model import in_token_order
 from lamfa_jax.teachers.pytorch import evaluating
 
 _PROBES, _WILDEST = 64, 1e3

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lamfa_jax.devices import Devices
-from lamfa_jax.models.language_model import Cache, LanguageModel
+from lamfa_jax.teachers.language_model import Cache, LanguageModel
 from lamfa_jax.teachers.outputs import Array, next_step_probs, split_output
 from lamfa_jax.teachers.tracing import Traced
 from lamfa_jax.teachers.vocabulary import Vocabulary

@@ -7,7 +7,7 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.models.acceptor import Acceptor
+from lamfa_jax.teachers.acceptor import Acceptor
 from lamfa_jax.teachers.calls import Batched, Clock
 from lamfa_jax.teachers.membership import Membership, Sweep
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from lamfa_jax.devices import Devices, to_host
-from lamfa_jax.models.language_model import Cache
 from lamfa_jax.teachers.batching import Batcher
+from lamfa_jax.teachers.language_model import Cache
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.teachers.runners import Last, Runner
 from lamfa_jax.teachers.vocabulary import Framing, Vocabulary

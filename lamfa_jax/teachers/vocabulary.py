@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lamfa_jax.automata.table import checked_symbols
-from lamfa_jax.models.language_model import in_token_order
+from lamfa_jax.teachers.language_model import in_token_order
 
 DEFAULT_BOS_ID = 1
 DEFAULT_EOS_ID = 0
