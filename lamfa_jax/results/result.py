@@ -66,6 +66,16 @@ class Fit:
     truncated: float  # Share of the samples cut short at `max_len`; never counted as accepted.
 
 
+@dataclasses.dataclass(frozen=True)
+class Bounds:
+    """Upper confidence bounds on the rule's errors, on fresh strings up to `length` symbols."""
+
+    missed: float  # Share of the model's strings that the rule rejects, cut-short ones included.
+    extra: float  # Share of the rule's strings that the model forbids.
+    length: int
+    confidence: float
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """The arguments of an extraction, with the omitted ones filled in."""
@@ -102,12 +112,14 @@ class Result:
     disagreements: tuple[Disagreement, ...]  # Shortest first.
     agreement: tuple[Agreement, ...]  # By length.
     fit: Fit
-    cut: float  # The model allows a step whose probability is above this.
+    cut: float  # The model allows a step whose probability is above this: the largest of `cuts`.
     notes: tuple[str, ...]  # Further sentences for the summary.
     settings: Settings
     model_calls: int  # Batches sent to the model.
     seconds: float
     hidden_states: tuple[HiddenState, ...] = ()  # A few hundred, for a picture.
+    cuts: tuple[float, ...] = ()  # For each of `dfa.symbols`, then for stopping; or all are `cut`.
+    bounds: Bounds | None = None
 
     def __repr__(self) -> str:
         return f"Result(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"

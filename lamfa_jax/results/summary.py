@@ -80,9 +80,20 @@ def _evidence(result: Result) -> Iterator[Row]:
     fit = result.fit
     accepted = f"accepts {percent(fit.coverage)} of the model's samples"
     yield "fit", f"KL {fit.kl:.3g} nats per string; {accepted}"
+    if bounds := result.bounds:
+        errors = (
+            f"it rejects at most {percent(bounds.missed)} of the model's strings, "
+            f"and the model forbids at most {percent(bounds.extra)} of its own"
+        )
+        yield (
+            "bounds",
+            f"{errors} (to length {bounds.length:,}, {bounds.confidence:.0%} confidence)",
+        )
     if result.cut > 0:
         cost = f"they hold {percent(fit.cut_mass)} of the model's mass per step"
-        yield "cut", f"steps at or below probability {result.cut:.2g} are forbidden; {cost}"
+        low, high = f"{min(result.cuts, default=result.cut):.2g}", f"{result.cut:.2g}"
+        cut = high if low == high else f"{low} to {high}, by symbol,"
+        yield "cut", f"steps at or below probability {cut} are forbidden; {cost}"
     elif fit.cut_mass > 0:
         yield "cut", f"forbidden steps hold {percent(fit.cut_mass)} of the model's mass per step"
     else:
