@@ -8,6 +8,7 @@ import numpy as np
 
 from lamfa_jax.devices import Devices, to_host
 from lamfa_jax.teachers.batching import Batcher
+from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.language_model import Cache
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.teachers.runners import Last, Runner
@@ -40,6 +41,15 @@ class Teacher:
     def endless(self) -> bool:
         """Whether the model has no end token."""
         return not self.vocabulary.eos_ids
+
+    @property
+    def text(self) -> TextModel | None:
+        """The model, if it is one of text that is read by characters."""
+        return self.runner.apply_fn if isinstance(self.runner.apply_fn, TextModel) else None
+
+    @property
+    def spells_text(self) -> bool:
+        return self.text is not None
 
     @property
     def flops_per_token(self) -> float:
