@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.explore import access_words, check_table_size
-from lamfa_jax.automata.nfa import EPSILON, NFA
+from lamfa_jax.automata.explore import MAX_STATES, reachable
+from lamfa_jax.automata.nfa import NFA
 from lamfa_jax.automata.pdfa import PDFA
+from lamfa_jax.automata.subsets import EPSILON
 from lamfa_jax.automata.text import read_text
 
-_EPSILONS = ("<eps>", "<epsilon>", "@0@", "@_EPSILON_SYMBOL_@", "ε")
-_NAMED = {"@_SPACE_@": " ", "@_TAB_@": "\t"}
-_NAME_OF = {char: name for name, char in _NAMED.items()}
-_ESCAPE = re.compile(r"@_SPACE_@|@_TAB_@|@_U\+((?:10|[0-9A-F])?[0-9A-F]{4})_@")
-_WILDCARDS = ("@_IDENTITY_SYMBOL_@", "@_UNKNOWN_SYMBOL_@")
+_EPSILONS = ("", "<eps>", "<epsilon>", "@0@", "@_EPSILON_SYMBOL_@", "ε")
+_NAMED = {"@_SPACE_@": " ", "@_TAB_@": "\t", "@_COLON_@": ":"}
+_NAME_OF = {char: name for name, char in _NAMED.items() if char.isspace()}
+_ESCAPE = re.compile(r"@_SPACE_@|@_TAB_@|@_COLON_@|@_U\+((?:10|[0-9A-F])?[0-9A-F]{4})_@")
+_WILDCARDS = ("@_IDENTITY_SYMBOL_@", "@_UNKNOWN_SYMBOL_@", "@_DEFAULT_SYMBOL_@")
+_FLAG_DIACRITIC = re.compile(r"@[PNRDCUE]\.[^@]+@")
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _STATE = re.compile(r"[0-9]{1,18}")
 
@@ -30,7 +32,7 @@ class _Line(NamedTuple):
 
 
 def read_att(path: str | os.PathLike[str]) -> DFA:
-    """Reads a file for `parse_att`. It is UTF-8, or UTF-16 with a byte order mark."""
+    """Reads a file for `parse_att`."""
     try:
         return parse_att(read_text(path))
     except ValueError as error:
@@ -50,11 +52,25 @@ def parse_att(text: str) -> DFA:
     }
     if not rows:
         raise ValueError("there are no edges and no final states")
-    two_labels = _has_two_labels([row for row in rows.values() if len(row) > 2])
+    edges = [row for row in rows.values() if len(row) > 2 and row[2]]
+    # Only the whole file can tell whether a fourth field that is a number, or empty, is a label.
+    widths = {len(_trimmed(edge)) for edge in edges}
+    numbered = all(field.isdigit() for edge in edges for field in _trimmed(edge)[2:4])
+    two_labels = 3 not in widths and (5 in widths or numbered)
+    doubled = any(edge[2:3] == edge[3:4] for edge in edges)
+    padded = min(map(len, rows.values())) > 2
     lines = []
     for number, row in rows.items():
+        fields = _trimmed(row)
         try:
-            lines.append(_parse_line(row, two_labels))
+            if len(row) > len(fields) == 2 and _STATE.fullmatch(row[1]) and padded:
+                raise ValueError(
+                    "this could be an edge with an empty label, or a final state with a weight; "
+                    "write the label as <eps>, or remove the tabs that end the line"
+                )
+            if len(row) > 2 and _STATE.fullmatch(row[1]):
+                fields = row[: max(len(fields), 3 + doubled)]
+            lines.append(_parse_line(fields, two_labels))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     return _build(lines)
@@ -76,7 +92,7 @@ def to_att(automaton: DFA | PDFA) -> str:
             probs[:, -1] = 1
     labels = [f"{field}\t{field}" for field in map(_field, automaton.symbols)]
     lines = []
-    for state in access_words(automaton.delta, probs[:, :-1] > 0):
+    for state in reachable(np.where(probs[:, :-1] > 0, automaton.delta, 0)):
         targets = automaton.delta[state].tolist()
         for column in np.flatnonzero(probs[state]).tolist():
             edge = f"\t{targets[column]}\t{labels[column]}" if column < len(labels) else ""
@@ -85,22 +101,20 @@ def to_att(automaton: DFA | PDFA) -> str:
     return "".join(lines) or "0\tInfinity\n"
 
 
-def _has_two_labels(edges: list[list[str]]) -> bool:
-    """Whether a number in fourth place is a label and not a weight. Only the file can tell."""
-    widths = set(map(len, edges))
-    numbered = all(field.isdigit() for edge in edges for field in edge[2:4])
-    return 3 not in widths and (5 in widths or numbered)
-
-
 def _fields(line: str) -> list[str]:
-    """Splits at tabs if they alone separate the fields, so that a label may hold spaces."""
-    fields = [field.strip(" ") or field for field in line.strip("\t").split("\t")]
+    """Splits at tabs if they alone separate the fields, so a label may hold spaces or be empty."""
+    fields = [field.strip(" ") or field for field in line.lstrip("\t").split("\t")]
     spaced = re.findall(r"[^ \t]+", line)
-    if len(fields) < 3 or not all(fields) or not all(map(_STATE.fullmatch, fields[:2])):
+    if len(spaced) in (4, 5) and spaced[2] == spaced[3] and fields[2:4] != spaced[2:4]:
         return spaced
-    if len(spaced) in (4, 5) and spaced[2] == spaced[3]:
-        return spaced
-    return fields
+    if len(fields) > 2 and all(map(_STATE.fullmatch, fields[:2])):
+        return fields
+    return spaced + [""] * (len(fields) - len(spaced)) * (len(spaced) <= 2)
+
+
+def _trimmed(fields: list[str]) -> list[str]:
+    """Without the empty fields at the end, with which a spreadsheet pads a short row."""
+    return fields[: max(index for index, field in enumerate(fields, 1) if field or index == 1)]
 
 
 def _parse_line(fields: list[str], two_labels: bool) -> _Line:
@@ -132,6 +146,10 @@ def _state(field: str) -> int:
 def _label(field: str) -> str:
     if field in _WILDCARDS:
         raise ValueError(f"the wildcard {field} is not supported; list its symbols instead")
+    if _FLAG_DIACRITIC.fullmatch(field):
+        raise ValueError(
+            f"the flag diacritic {field} is not supported; run foma's `eliminate flags` first"
+        )
     if field in _EPSILONS:
         return ""
     return _ESCAPE.sub(lambda found: _NAMED.get(found[0]) or chr(int(found[1], 16)), field)
@@ -179,8 +197,8 @@ def _build(lines: list[_Line]) -> DFA:
     )
     moves = {(source, label): target for source, label, target in edges if label}
     if len(moves) == len(edges):
-        check_table_size(len(states), len(symbols))
         return DFA.from_edges(symbols, moves, final)
     column = {"": EPSILON} | {symbol: index for index, symbol in enumerate(symbols)}
     rows = np.array([(source, column[label], target) for source, label, target in edges])
-    return NFA(symbols, rows, (0,), np.isin(np.arange(len(states)), final)).determinize()
+    nfa = NFA(symbols, rows, (0,), np.isin(np.arange(len(states)), final))
+    return nfa.determinize(MAX_STATES + len(states))

@@ -2,14 +2,24 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from lamfa_jax import views
 from lamfa_jax.automata import table
-from lamfa_jax.automata.explore import StateLimitError, distance_to, reachable
+from lamfa_jax.automata.explore import (
+    MAX_TABLE_CELLS,
+    StateLimitError,
+    check_table_size,
+    distance_to,
+    explore,
+    reachable,
+    shortest_paths,
+)
 from lamfa_jax.automata.partition import equivalence_classes
+from lamfa_jax.automata.pattern import Pattern
 from lamfa_jax.automata.table import Word
 
 MAX_STATE_PAIRS = 2_000_000
@@ -49,6 +59,7 @@ class DFA:
             raise ValueError(f"states are numbered from 0, so {min(states)} is not one")
         sink = max(states) + 1
         column = {symbol: index for index, symbol in enumerate(symbols)}
+        check_table_size(sink, len(symbols))
         delta = np.full((sink + 1, len(symbols)), sink)
         for (state, symbol), target in edges.items():
             if symbol not in column:
@@ -58,13 +69,18 @@ class DFA:
 
     @classmethod
     def from_regex(cls, pattern: str, symbols: Sequence[str] | None = None) -> "DFA":
-        """The minimal DFA of the strings that `re.fullmatch(pattern, ...)` matches.
+        r"""The minimal DFA of the words over `symbols` that `re.fullmatch(pattern, ...)` matches.
 
-        By default, `symbols` are the characters that the pattern names. See `compile_regex`.
+        Symbols longer than a character are matched as `spell` writes them. By default the
+        symbols are the characters that the pattern names, sorted: `\d`, `\s` and `\w` name
+        ASCII, and a `.` or a negated class adds printable ASCII.
+
+        Raises ValueError for a malformed or unsupported pattern, naming the position, and its
+        subclass StateLimitError for one whose automaton is too large.
         """
-        from lamfa_jax.automata.regex import compile_regex  # That module builds DFAs.
-
-        return compile_regex(pattern, symbols)
+        parsed = Pattern(pattern)
+        symbols = parsed.default_symbols() if symbols is None else table.checked_symbols(symbols)
+        return cls(symbols, *parsed.table(symbols)).minimize()
 
     @functools.cached_property
     def _column(self) -> dict[str, int]:
@@ -96,6 +112,8 @@ class DFA:
 
         Equal languages over the same symbols give equal tables.
         """
+        if "_is_minimal" in self.__dict__:
+            return self
         block = equivalence_classes(self.delta, self.accepting)
         member = np.unique(block, return_index=True)[1]
         rows = block[self.delta[member]]
@@ -106,7 +124,9 @@ class DFA:
         accepting = self.accepting[member[blocks]]
         is_sink = ~accepting & (delta == np.arange(len(delta))[:, None]).all(axis=1)
         order = np.argsort(is_sink, kind="stable")
-        return DFA(self.symbols, np.argsort(order)[delta[order]], accepting[order])
+        small = DFA(self.symbols, np.argsort(order)[delta[order]], accepting[order])
+        small.__dict__["_is_minimal"] = True
+        return small
 
     def difference(self, other: "DFA") -> Word | None:
         """A shortest word in just one of the two languages, or None if they are equal."""
@@ -116,31 +136,51 @@ class DFA:
                 "use result.dfa or DFA.from_regex(pattern)"
             )
         symbols = tuple(dict.fromkeys(self.symbols + other.symbols))
-        ours, we_accept = widened_table(self, symbols)
-        theirs, they_accept = widened_table(other, symbols)
-        came_from: dict[tuple[int, int], tuple[tuple[int, int], str]] = {}
-        queue = [(0, 0)]
-        for pair in queue:
-            if we_accept[pair[0]] != they_accept[pair[1]]:
-                word = []
-                while pair != (0, 0):
-                    pair, symbol = came_from[pair]
-                    word.append(symbol)
-                return tuple(reversed(word))
-            for symbol, *states in zip(symbols, ours[pair[0]], theirs[pair[1]], strict=True):
-                target = (states[0], states[1])
-                if target not in came_from and target != (0, 0):
-                    came_from[target] = (pair, symbol)
-                    queue.append(target)
-            if len(queue) > MAX_STATE_PAIRS:
-                raise StateLimitError(f"comparing takes more than {MAX_STATE_PAIRS:,} state pairs")
-        return None
+        return next(iter(witnesses(self, other, symbols, operator.ne, 1)), None)
+
+    def over(self, symbols: Sequence[str]) -> "DFA":
+        """The minimal table, and a sink, for the words over `symbols`. A new symbol rejects."""
+        small = self.minimize()
+        padded = np.pad(small.delta, ((0, 1), (0, 1)), constant_values=len(small.delta))
+        columns = [self._column.get(symbol, -1) for symbol in symbols]
+        return DFA(tuple(symbols), padded[:, columns], np.append(small.accepting, False))
 
 
 def widened_table(dfa: DFA, symbols: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
-    """The minimal table over a larger alphabet, whose new symbols reject, and who accepts."""
-    small = dfa.minimize()
-    sink = len(small.delta)
-    padded = np.pad(small.delta, ((0, 1), (0, 1)), constant_values=sink)
-    columns = [dfa._column.get(symbol, len(dfa.symbols)) for symbol in symbols]
-    return padded[:, columns].tolist(), [*small.accepting.tolist(), False]
+    """`dfa.over(symbols)` as lists."""
+    wide = dfa.over(symbols)
+    return wide.delta.tolist(), wide.accepting.tolist()
+
+
+def witnesses(
+    first: DFA,
+    second: DFA,
+    symbols: Sequence[str],
+    differ: Callable[[bool, bool], bool],
+    count: int,
+) -> tuple[Word, ...]:
+    """The first `count` words on which the two answers `differ`, by length and then as `symbols`.
+
+    The product is explored breadth-first, so once `count` of its states differ, those before
+    them hold every path that is needed.
+    """
+    ours, theirs = first.over(symbols), second.over(symbols)
+    size, goals = len(theirs.delta), []
+    scaled = ours.delta.astype(np.int64) * size
+    we_accept, they_accept = ours.accepting.tolist(), theirs.accepting.tolist()
+
+    def successors(pair: int) -> list[int]:
+        nonlocal wanted
+        p, q = divmod(pair, size)
+        goals.append(wanted > 0 and differ(we_accept[p], they_accept[q]))
+        row = (scaled[p] + theirs.delta[q]).tolist() if wanted else [pair] * len(symbols)
+        wanted -= goals[-1]
+        return row
+
+    wanted, limit = count, min(MAX_STATE_PAIRS, MAX_TABLE_CELLS // max(len(symbols), 1))
+    try:
+        _, delta = explore(0, successors, max_states=limit)
+    except StateLimitError:
+        raise StateLimitError(f"comparing takes more than {limit:,} pairs of states") from None
+    paths = shortest_paths(np.array(goals), delta, count) if any(goals) else []
+    return tuple(tuple(symbols[column] for column in path) for path in paths)

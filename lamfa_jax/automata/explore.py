@@ -1,5 +1,6 @@
 """The breadth-first walk behind subset construction, products and renumbering."""
 
+import array
 import contextlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
@@ -9,7 +10,6 @@ import numpy as np
 Node = TypeVar("Node", bound=Hashable)
 
 MAX_STATES = 20_000
-MAX_SUBSET_STEPS = 250 * MAX_STATES
 MAX_TABLE_CELLS = 20_000_000
 
 
@@ -63,18 +63,16 @@ def explore(
     """
     number = {start: 0}
     nodes = [start]
-    rows = []
+    rows = array.array("i")
     for node in nodes:
-        row = []
         for target in successors(node):
             if target not in number:
                 if len(nodes) >= max_states:
                     raise StateLimitError(f"the automaton needs more than {max_states:,} states")
                 number[target] = len(nodes)
                 nodes.append(target)
-            row.append(number[target])
-        rows.append(row)
-    return nodes, np.array(rows, dtype=np.int32)
+            rows.append(number[target])
+    return nodes, np.array(rows, np.int32).reshape(len(nodes), -1)
 
 
 def reachable(delta: np.ndarray, start: int = 0) -> list[int]:
@@ -97,7 +95,9 @@ def distance_to(
 
     Only the edges marked in `usable` ([Q, V] bool) count, if it is given.
     """
-    sources, columns = np.nonzero(np.ones(delta.shape, bool) if usable is None else usable)
+    # A step into a state that loops on every symbol, short of the goal, leads nowhere.
+    useful = (goal | (delta != np.arange(len(delta))[:, None]).any(axis=1))[delta]
+    sources, columns = np.nonzero(useful if usable is None else useful & usable)
     targets = delta[sources, columns]
     order = np.argsort(targets, kind="stable")
     bounds = np.searchsorted(targets[order], np.arange(len(goal) + 1)).tolist()
@@ -126,3 +126,21 @@ def access_words(delta: np.ndarray, usable: np.ndarray | None = None) -> dict[in
                 words[row[column]] = (*words[state], column)
                 queue.append(row[column])
     return words
+
+
+def shortest_paths(goal: np.ndarray, delta: np.ndarray, count: int) -> list[list[int]]:
+    """The columns of the first `count` paths from state 0 to `goal`, by length and then in order.
+
+    A best-first search over prefixes, ranked by the length of their shortest completion.
+    """
+    distance = distance_to(goal, delta).tolist()
+    paths: list[list[int]] = []
+    queue = [(distance[0], "", 0)]  # As a `str`, a long prefix is quick to copy and compare.
+    while queue:
+        _, prefix, state = queue.pop(0)
+        if goal[state]:
+            paths.append([*map(ord, prefix)])
+        steps = [(distance[q], column, q) for column, q in enumerate(delta[state].tolist())]
+        queue += [(len(prefix) + 1 + d, prefix + chr(x), q) for d, x, q in steps if d < np.inf]
+        queue = sorted(queue)[: count - len(paths)]  # Each prefix in the queue yields a path.
+    return paths

@@ -24,10 +24,13 @@ def checked_symbols(symbols: Iterable[str]) -> tuple[str, ...]:
 
 def frozen(name: str, values: Any, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
     """A read-only copy of `values`, which must have the given shape."""
-    array: np.ndarray = np.array(values, dtype=dtype)
+    given = np.asarray(values)
+    if given.size and np.issubdtype(dtype, np.integer) and given.dtype.kind not in "iu":
+        raise ValueError(f"{name} must hold integers, not {given.dtype}")
+    array = given.astype(dtype)
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, expected {shape}")
-    if dtype is bool and (array != np.asarray(values)).any():
+    if dtype is bool and (array != given).any():
         raise ValueError(f"{name} must hold booleans")
     array.flags.writeable = False
     return array
@@ -38,9 +41,8 @@ def checked_delta(delta: Any, symbols: Sequence[str]) -> np.ndarray:
     given = np.asarray(delta)
     if given.ndim != 2 or not len(given):
         raise ValueError(f"delta must be a [states, symbols] table, not of shape {given.shape}")
-    if given.size and given.dtype.kind not in "iu":
-        raise ValueError(f"delta must hold integers, not {given.dtype}")
+    checked = frozen("delta", given, np.int32, (len(given), len(symbols)))
     stray = given[(given < 0) | (given >= len(given))]
     if stray.size:
         raise ValueError(f"delta leads to state {stray[0]}, but there are {len(given)} states")
-    return frozen("delta", given, np.int32, (len(given), len(symbols)))
+    return checked

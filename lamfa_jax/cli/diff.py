@@ -6,7 +6,7 @@ from absl import flags
 
 from lamfa_jax.automata.compare import differences, two_regexes, with_regex
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.regex_compiler import named_characters
+from lamfa_jax.automata.pattern import Pattern
 from lamfa_jax.automata.table import Word
 from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.results.sources import load_automaton
@@ -44,7 +44,8 @@ def main(args: Sequence[str]) -> int:
         )
     if not 1 <= values.count <= MAX_COUNT:
         raise ValueError(f"--count must be from 1 to {MAX_COUNT:,}, not {values.count}")
-    first, second = _automata(paths, patterns)
+    parsed = [Pattern(pattern) for pattern in patterns]
+    first, second = _automata(paths, parsed, values.count)
     found = differences(first, second, values.count)
     names = [*paths, *(f"the regex {pattern}" for pattern in patterns)]
     differ = bool(found.only_first or found.only_second)
@@ -53,16 +54,16 @@ def main(args: Sequence[str]) -> int:
             _print_side(printable(name), words, first.symbols + second.symbols)
     else:
         print("equal: they accept the same strings")
-    if paths and patterns and named_characters(patterns[0])[1]:
+    if paths and patterns and parsed[0].has_wildcard:
         print("note: . and negated classes were tried on the symbols of the two sides only")
     return EXIT_DIFFERENT if differ else 0
 
 
-def _automata(paths: Sequence[str], patterns: Sequence[str]) -> tuple[DFA, DFA]:
+def _automata(paths: Sequence[str], patterns: Sequence[Pattern], count: int) -> tuple[DFA, DFA]:
     if not paths:
-        return two_regexes(*patterns)
-    first = load_automaton(paths[0]).dfa
-    return with_regex(first, patterns[0]) if patterns else (first, load_automaton(paths[1]).dfa)
+        return two_regexes(patterns[0], patterns[1], count)
+    dfa = load_automaton(paths[0]).dfa
+    return with_regex(dfa, patterns[0], count) if patterns else (dfa, load_automaton(paths[1]).dfa)
 
 
 def _print_side(name: str, words: Sequence[Word], symbols: Sequence[str]) -> None:

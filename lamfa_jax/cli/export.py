@@ -31,6 +31,7 @@ An AUTOMATON is a result's folder, an automaton's JSON, AT&T text or AALpy's DOT
 class _Options:
     format: str | None = None
     out: str | None = None
+    overwrite: bool = False
     probabilities: bool = False
 
 
@@ -40,6 +41,7 @@ _FLAGS = flag_groups.Group(
     {
         "format": f"One of {', '.join(FORMATS)}. By default, the suffix of --out.",
         "out": "The file to write. By default, standard output.",
+        "overwrite": "Replace that file if it exists.",
         "probabilities": "Write the probabilistic automaton, as json or att.",
     },
 )
@@ -61,7 +63,7 @@ def main(args: Sequence[str]) -> int:
         sys.stdout.buffer.flush()
     else:
         out = Path(os.path.expanduser(options.out))
-        _protect_source(Path(os.path.expanduser(paths[0])), out)
+        _check_free(out, Path(os.path.expanduser(paths[0])), options.overwrite)
         atomic.write_file(out, content)
     return 0
 
@@ -97,8 +99,13 @@ def _regex_line(dfa: DFA) -> str:
     return regex.pattern + "\n"
 
 
-def _protect_source(source: Path, out: Path) -> None:
-    if out.resolve() == source.resolve() and not source.is_dir():
+def _check_free(out: Path, source: Path, overwrite: bool) -> None:
+    if not out.is_file():
+        return
+    if out.samefile(source / storage.RESULT if source.is_dir() else source):
         raise ValueError(f"--out would overwrite {out}, which is the input")
-    if out.is_file() and out.name in storage.earlier_files(out.parent):
+    target = out.resolve()
+    if target.name in storage.earlier_files(target.parent):
         raise ValueError(f"--out would overwrite {out}, which is part of a saved result")
+    if not overwrite:
+        raise ValueError(f"{out} exists; give --overwrite to replace it")

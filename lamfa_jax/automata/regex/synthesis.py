@@ -7,12 +7,13 @@ import numbers
 import random
 from collections.abc import Iterator
 
-from lamfa_jax.automata import decompose
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import Budget, OutOfStepsError, StateLimitError
-from lamfa_jax.automata.regex_algebra import Algebra
-from lamfa_jax.automata.regex_elimination import SOURCE, TARGET, Elimination, Graph, rearranged
-from lamfa_jax.automata.regex_tree import EMPTY_WORD, MAX_NESTING, NOTHING, Regex
+from lamfa_jax.automata.pattern import MAX_NESTING
+from lamfa_jax.automata.regex import decompose
+from lamfa_jax.automata.regex.algebra import Algebra
+from lamfa_jax.automata.regex.elimination import SOURCE, TARGET, Elimination, Graph, rearranged
+from lamfa_jax.automata.regex.tree import EMPTY_WORD, NOTHING, Regex
 from lamfa_jax.automata.spelling import brackets
 
 MAX_LENGTH = 2_000

@@ -7,7 +7,8 @@ from automata.fa.nfa import NFA as LibraryNFA
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
-from lamfa_jax.automata.nfa import EPSILON, NFA
+from lamfa_jax.automata.nfa import NFA
+from lamfa_jax.automata.subsets import EPSILON
 from tests.automata_oracles import to_library, words_up_to
 
 
@@ -33,16 +34,13 @@ def test_subset_construction_agrees_with_automata_lib(seed):
         final_states=set(np.flatnonzero(nfa.accepting).tolist()),
     )
     assert to_library(nfa.determinize()) == LibraryDFA.from_nfa(expected)
-    for word in words_up_to("ab", 4):
-        assert nfa.accepts(word) == expected.accepts_input("".join(word))
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_table_is_read_as_source_symbol_target(seed):
+def test_edges_are_read_as_source_symbol_target(seed):
     rng = np.random.default_rng(seed)
     edges, accepting = rng.random((5, 3, 5)) < 0.3, rng.random(5) < 0.4
-    edges[:, 2] = edges[:, 0]  # Symbols with equal edges share a column inside.
-    dfa = NFA.from_table("abc", edges, np.int32(2), accepting).determinize()
+    dfa = NFA("abc", np.argwhere(edges), (np.int32(2),), accepting).determinize()
     for word in words_up_to("abc", 4):
         states = np.arange(5) == 2
         for symbol in word:
@@ -67,15 +65,14 @@ def test_a_blow_up_stops_in_bounded_memory():
         tracemalloc.stop()
 
 
-def test_an_nfa_too_large_for_bit_sets_is_refused():
-    with pytest.raises(StateLimitError, match="has 30,000"):
-        NFA(("a",), [], (0,), np.ones(30_000, bool)).determinize()
+def test_only_reachable_states_count_towards_the_limit():
+    assert NFA(("a",), [], (0,), np.ones(30_000, bool)).determinize().num_states == 1
 
 
 def test_corner_cases():
     assert NFA(("a",), [], (), [True]).determinize().num_states == 0
     assert NFA((), [(0, EPSILON, 1)], (0,), [False, True]).determinize().accepts("")
-    assert not nth_from_the_end(1).accepts("ca")
+    assert not nth_from_the_end(1).determinize().accepts("ca")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +83,6 @@ def test_corner_cases():
         (lambda: NFA(("a",), [(0, 1, 0)], (0,), [True]), "no symbol 1"),
         (lambda: NFA(("a",), [(0, "a", 0)], (0,), [True]), "must hold integers"),
         (lambda: NFA(("a",), [(0, 0)], (0,), [True]), "edges has shape"),
-        (lambda: NFA.from_table("a", np.ones((1, 2, 1)), 0, [True]), r"expected \(1, 1, 1\)"),
     ],
 )
 def test_bad_input_is_named(build, message):

@@ -27,6 +27,13 @@ SAMPLE = "7\t3\ta\ta\n3\t3\tb\tb\n3\n"
         "7 3 a\n3 3 b\n3 7 a Infinity\n3\n7 Infinity",
         "7 1 <eps> <eps>\n1 3 a a\n3 4 @0@ @0@\n4 3 b b\n4",
         "0 1 a\n0 2 a\n2 2 b\n2 1 b\n1",
+        "7\t3\ta\t\n3\t3\tb\t0.5\n3\t0.5\t\t\n",
+        "0\t1\t\t\t0.0\n1\t2\ta\ta\t0.0\n2\t2\tb\tb\t0.0\n2\t0.0\n",
+        "0\t1\t\t\t0\n1\t2\ta\ta\t0\n2\t2\tb\tb\t0\n2\t0\n",
+        "0\t1\t\t\n1\t2\ta\ta\n2\t2\tb\tb\n2\n",
+        "0\t1\t\n1\t2\ta\n2\t2\tb\n2\n",
+        "0\t1\t\t0.5\n1\t2\ta\t0.5\n2\t2\tb\t0.5\n2\n",
+        "0\t1\t\t@0@\n1\t2\ta\ta\n2\t2\tb\tb\n2\n",
     ],
 )
 def test_ways_to_write_one_automaton(text):
@@ -60,6 +67,12 @@ def test_a_final_state_may_come_first():
 
 def test_named_white_space():
     assert parse_att("0 1 @_SPACE_@ @_SPACE_@\n1").accepts(" ")
+    assert parse_att("0 1 @_COLON_@\n1").accepts(":")
+
+
+def test_a_large_automaton_with_an_epsilon_edge():
+    lines = ["0 1 <eps>", *(f"{q} {q + 1} a" for q in range(1, 25_000)), "25000"]
+    assert parse_att("\n".join(lines)).num_states == 25_000
 
 
 @pytest.mark.parametrize(
@@ -75,6 +88,12 @@ def test_named_white_space():
         ("0 1 a\n1 b", "line 2: expected a weight"),
         ("0 1 a a 1 2", "line 1: expected at most 5"),
         ("0 1 @_IDENTITY_SYMBOL_@", "line 1: the wildcard"),
+        *((f"0 1 a\n1 2 @{kind}.X.Y@", "line 2: the flag diacritic") for kind in "PNRDU"),
+        ("0\t1\t@C.X@\t@C.X@", "flag diacritic @C.X@"),
+        ("0\t1\ta\t\t0.0\n1", "line 1: .*transducer"),
+        ("0\t1\t\ta\t0.0\n1", "line 1: .*transducer"),
+        ("0\t1\ta\ta\n1\t2\tb\t\n2", "line 2: .*transducer"),
+        ("0\t1\ta\ta\n1\t0\t\t\n", "line 2: this could be an edge .* or a final state"),
     ],
 )
 def test_errors_name_the_line(text, message):

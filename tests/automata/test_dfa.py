@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from lamfa_jax.automata import dfa as dfa_module
+from lamfa_jax.automata.compare import differences
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import (
     Budget,
@@ -85,10 +85,27 @@ def test_the_empty_word_is_a_witness():
     assert DFA.from_regex("a*").difference(DFA.from_regex("a+")) == ()
 
 
-def test_comparison_has_a_limit(monkeypatch):
-    monkeypatch.setattr(dfa_module, "MAX_STATE_PAIRS", 10)
-    with pytest.raises(StateLimitError, match="10 state pairs"):
-        multiples_of(61).difference(multiples_of(61))
+def test_comparison_has_a_limit():
+    def no_multiple(size):
+        edges = {(q, "0"): (q + 1) % size for q in range(size)}
+        return DFA.from_edges(tuple(map(str, range(5_000))), edges, range(1, size))
+
+    assert no_multiple(71).difference(no_multiple(73)) == ("0",) * 71
+    with pytest.raises(StateLimitError, match="4,000 pairs of states"):
+        differences(no_multiple(71), no_multiple(73), 1_000)
+
+
+def test_large_automata_that_differ_in_one_edge_are_compared():
+    rng = np.random.default_rng(0)
+    delta, accepting = rng.integers(20_000, size=(20_000, 4)), rng.random(20_000) < 0.5
+    first = DFA(tuple("abcd"), delta, accepting)
+    delta[delta[delta[0, 1], 2], 3] = 0
+    second = DFA(tuple("abcd"), delta, accepting)
+    words = [word for word in words_up_to("abcd", 6) if first.accepts(word) != second.accepts(word)]
+    found = differences(first, second, 3)
+    assert first.difference(second) == words[0] and first.difference(first.minimize()) is None
+    assert list(found.only_first) == [word for word in words if first.accepts(word)][:3]
+    assert list(found.only_second) == [word for word in words if second.accepts(word)][:3]
 
 
 def test_only_live_states_are_counted():

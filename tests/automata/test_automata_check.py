@@ -14,7 +14,7 @@ def test_the_check_compares_with_the_published_size(tmp_path, size, status, line
     )
     run = subprocess.run(
         [sys.executable, "-m", "experiments.automata_check", f"--data_dir={tmp_path}"],
-        cwd=pathlib.Path(__file__).parents[1],
+        cwd=pathlib.Path(__file__).parents[2],
         capture_output=True,
         text=True,
     )

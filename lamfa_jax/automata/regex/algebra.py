@@ -7,8 +7,8 @@ automaton therefore stays unambiguous, and `re` never backtracks far on it.
 from collections.abc import Hashable, Iterable, Sequence
 
 from lamfa_jax.automata.explore import Budget
-from lamfa_jax.automata.regex_printer import Binding, Printer
-from lamfa_jax.automata.regex_tree import EMPTY_WORD, NOTHING, Concat, OneOf, Regex, Repeat, Union
+from lamfa_jax.automata.regex.printer import Binding, Printer
+from lamfa_jax.automata.regex.tree import EMPTY_WORD, NOTHING, Concat, OneOf, Regex, Repeat, Union
 
 _MAX_PERIOD = 12  # The most parts in a block that is recognised when it repeats.
 _MAX_FACTORING_DEPTH = 30

@@ -29,7 +29,7 @@ def random_pattern(rng, depth=3):
 
 
 def assert_agrees_with_re(pattern, symbols, max_length):
-    dfa, matcher = compile_regex(pattern, symbols), re.compile(pattern, re.ASCII)
+    dfa, matcher = compile_regex(pattern, symbols), re.compile(pattern)
     for word in words_up_to(symbols, max_length):
         assert dfa.accepts(word) == bool(matcher.fullmatch("".join(word))), (pattern, word)
 
@@ -72,6 +72,16 @@ def test_default_symbols():
     assert compile_regex(".").symbols == compile_regex(r"\D").symbols == printable
     assert compile_regex("[^é]").symbols == (*printable, "é")
     assert compile_regex("").accepts("")
+    assert compile_regex(r"[^\W\u00e9]").symbols == (*printable, "é")
+    assert compile_regex(r"[\\D]\N{DEGREE SIGN}").symbols == ("D", "\\", "°")
+    assert "".join(compile_regex(r"\w\s").symbols).isascii()
+
+
+def test_a_loop_over_a_long_list_of_words_compiles():
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abcdefgh", k=6)) for _ in range(2_000)]
+    dfa = compile_regex(f"({'|'.join(words)})*")
+    assert dfa.accepts("".join(words)) and not dfa.accepts(words[0][:5])
 
 
 def test_given_symbols_keep_their_order_and_restrict_the_language():
@@ -89,19 +99,19 @@ def test_long_symbols_are_matched_as_they_are_spelled():
 @pytest.mark.parametrize(
     ("pattern", "problem", "position"),
     [
-        ("a(b", "never closed", 1),
-        ("ab)", "closes no group", 2),
-        ("a[b", "never closed", 1),
-        ("a[z-a]", "bad range z-a", 2),
-        (r"[\d-z]", "bad range", 1),
+        ("a(b", "unterminated subpattern", 1),
+        ("ab)", "unbalanced parenthesis", 2),
+        ("a[b", "unterminated character set", 1),
+        ("a[z-a]", "bad character range z-a", 2),
+        (r"[\d-z]", "bad character range", 1),
         ("a|*", "nothing to repeat", 2),
-        ("a**", "cannot follow another", 2),
-        ("a{3,2}", "wrong order", 1),
-        ("a\\", "nothing to escape", 1),
+        ("a**", "multiple repeat", 2),
+        ("a{3,2}", "min repeat greater than max repeat", 2),
+        ("a\\", "bad escape .end of pattern", 1),
         (r"a\q", "bad escape", 1),
-        (r"\x6", "bad escape", 0),
-        (r"\UFFFFFFFF", "bad escape", 0),
-        (r"\N{NO SUCH NAME}", "bad escape", 0),
+        (r"\x6", "incomplete escape", 0),
+        (r"\UFFFFFFFF", "too large", 0),
+        (r"\N{NO SUCH NAME}", "undefined character name", 0),
         (r"\777", "octal", 0),
         (r"(a)\1", "backreference", 3),
         ("(?P<x>a)(?P=x)", "backreference", 8),
@@ -133,7 +143,7 @@ def test_errors_say_what_and_where(pattern, problem, position):
     ("pattern", "limit"),
     [
         ("[ab]*a[ab]{24}", "20,000 states"),
-        ("((a{1000}){1000}){1000}", "20,000 symbols"),
+        ("((a{1000}){1000}){1000}", "300,000 edges"),
         ("(a?){9999}", "5,000,000 steps"),
         ("[\u4e00-\u5e00]{9999}", "20,000,000 transitions"),
     ],

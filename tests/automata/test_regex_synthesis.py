@@ -1,4 +1,3 @@
-import functools
 import os
 import pathlib
 import random
@@ -11,8 +10,7 @@ import pytest
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import compile_regex, spell, to_regex
-from lamfa_jax.automata.regex_parser import parse
-from lamfa_jax.automata.regex_tree import Concat, OneOf, Repeat, Union
+from tests.automata.test_regex_compile import random_pattern
 from tests.automata_oracles import (
     from_interegular,
     multiples_of,
@@ -21,7 +19,6 @@ from tests.automata_oracles import (
     up_to_length,
     words_up_to,
 )
-from tests.test_regex_compile import random_pattern
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -52,40 +49,37 @@ def checked_pattern(dfa, max_length):
     return pattern
 
 
-@functools.cache
-def count_parses(tree, word):
-    """The number of ways in which a tree over a, b and c matches the word."""
-    match tree:
-        case OneOf(mask):
-            return len(word) == 1 and mask >> "abc".index(word) & 1
-        case Union(options):
-            return sum(count_parses(option, word) for option in options)
-        case Concat(()) | Repeat(_, _, 0):
-            return not word
-        case Concat(parts):
-            head, rest, shortest = parts[0], rest_of(tree), 0
-        case Repeat(body, low, _):
-            assert not count_parses(body, ""), "a loop that may read nothing"
-            if not word:
-                return low == 0
-            head, rest, shortest = body, rest_of(tree), 1
-    cuts = range(shortest, len(word) + 1)
-    return sum(count_parses(head, word[:i]) * count_parses(rest, word[i:]) for i in cuts)
+def ends(items, word, start):
+    """Where each way in which a tree of `re`'s parser matches from `start` ends."""
+    if not items:
+        yield start
+        return
+    (kind, value), rest = items[0], list(items[1:])
+    if kind.name == "BRANCH":
+        for option in value[1]:
+            yield from ends([*option, *rest], word, start)
+    elif kind.name == "SUBPATTERN":
+        yield from ends([*value[-1], *rest], word, start)
+    elif kind.name == "MAX_REPEAT":
+        low, high, body = value
+        assert body.getwidth()[0], "a loop that may read nothing"
+        if low == 0:
+            yield from ends(rest, word, start)
+        if high:
+            yield from ends([*body, (kind, (max(low - 1, 0), high - 1, body)), *rest], word, start)
+    elif start < len(word):
+        codes = [code for _, code in value] if kind.name == "IN" else [value]
+        if ord(word[start]) in codes:
+            yield from ends(rest, word, start + 1)
 
 
-@functools.cache
-def rest_of(tree):
-    if isinstance(tree, Concat):
-        return Concat(tree.parts[1:])
-    return Repeat(tree.body, max(tree.low - 1, 0), tree.high and tree.high - 1)
-
-
-def loops_in(tree):
-    if isinstance(tree, Repeat):
-        yield tree
-        yield from loops_in(tree.body)
-    for child in getattr(tree, "parts", ()) + getattr(tree, "options", ()):
-        yield from loops_in(child)
+def loops_in(items):
+    for kind, value in items:
+        if kind.name == "MAX_REPEAT":
+            yield [(kind, value)]
+        if kind.name in ("MAX_REPEAT", "SUBPATTERN", "BRANCH"):
+            for child in value[1] if kind.name == "BRANCH" else [value[-1]]:
+                yield from loops_in(child)
 
 
 @pytest.mark.parametrize(
@@ -149,12 +143,9 @@ def test_finite_languages_survive_the_round_trip(seed):
 def test_no_loop_is_ambiguous(seed):
     """An ambiguous loop is what makes `re` backtrack exponentially."""
     pattern = to_regex(random_dfa(1_000 + seed, max_states=6)).pattern
-    tree = parse(
-        pattern, lambda s: sum(1 << "abc".index(first) for first, _ in s.ranges if first in "abc")
-    )
-    for loop in loops_in(tree):
-        assert max(count_parses(loop, "".join(w)) for w in words_up_to("ab", 6)) <= 1, pattern
-    count_parses.cache_clear()
+    for loop in loops_in(re._parser.parse(pattern)):
+        for word in words_up_to("ab", 6):
+            assert list(ends(loop, word, 0)).count(len(word)) <= 1, pattern
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -240,7 +231,7 @@ def test_the_regex_does_not_depend_on_the_process():
         subprocess.check_output(
             [sys.executable, "-c", script],
             env=os.environ | {"PYTHONHASHSEED": seed},
-            cwd=pathlib.Path(__file__).parents[1],
+            cwd=pathlib.Path(__file__).parents[2],
         ).strip()
         for seed in "12"
     }

@@ -6,8 +6,9 @@ import heapq
 import random
 from collections.abc import Iterable, Iterator, Sequence
 
-from lamfa_jax.automata.regex_algebra import Algebra
-from lamfa_jax.automata.regex_tree import EMPTY_WORD, MAX_NESTING, Regex
+from lamfa_jax.automata.pattern import MAX_NESTING
+from lamfa_jax.automata.regex.algebra import Algebra
+from lamfa_jax.automata.regex.tree import EMPTY_WORD, Regex
 
 SOURCE, TARGET = -1, -2  # The two states that are never eliminated.
 

@@ -2,12 +2,12 @@
 
 import enum
 import itertools
+import re
 import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lamfa_jax.automata.bits import members
-from lamfa_jax.automata.regex_tree import Concat, OneOf, Regex, Repeat, Union
+from lamfa_jax.automata.regex.tree import Concat, OneOf, Regex, Repeat, Union
 from lamfa_jax.automata.spelling import brackets
 
 _SPECIAL = "\\.^$*+?{}[]|()"
@@ -54,7 +54,8 @@ class Printer:
     def _print(self, tree: Regex) -> Printed:
         match tree:
             case OneOf(mask):
-                return self._one_of([self._symbols[index] for index in members(mask)])
+                bits = f"{mask:b}"[::-1]
+                return self._one_of([self._symbols[bit.start()] for bit in re.finditer("1", bits)])
             case Concat(parts):
                 return _concat(list(map(self, parts)))
             case Union(options):

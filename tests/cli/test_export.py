@@ -18,7 +18,6 @@ import pytest
 from automata.fa.dfa import DFA as LibraryDFA
 
 from lamfa_jax import DFA, PDFA
-from lamfa_jax.automata import text as text_files
 from lamfa_jax.automata.spelling import spell
 from lamfa_jax.cli.main import main
 from lamfa_jax.results.sources import load_automaton
@@ -26,7 +25,7 @@ from lamfa_jax.results.storage import automaton_json
 from tests.automata_oracles import multiples_of, random_dfa, to_library, words_up_to
 from tests.example_results import ODD_SYMBOLS, parity_result
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests" / "stored" / "result_v1"
 # Besides the usual odd ones, these mean something in DOT or AT&T text.
 HARD_SYMBOLS = (
@@ -70,7 +69,7 @@ def chain(symbols):
 def export(tmp_path, automaton, suffix, *flags):
     source, out = tmp_path / "source.json", tmp_path / f"out.{suffix}"
     source.write_bytes(automaton_json(automaton))
-    assert main(["export", str(source), f"--out={out}", *flags]) == 0
+    assert main(["export", str(source), f"--out={out}", "--overwrite", *flags]) == 0
     return out
 
 
@@ -190,8 +189,11 @@ def test_aalpys_other_machines_are_not_taken_for_dfas(tmp_path, kind):
         AALPY.replace("\n", " ").replace(";", ""),
         "// Learned.\n/* s0 -> s1 */ strict " + AALPY.replace("s1 ->", '"s1"->'),
         AALPY.replace('s0 [label="s0", shape=doublecircle]', "node [shape=doublecircle] s0"),
+        AALPY.replace('label="s0"', "label=<p<SUB>0</SUB>>"),
+        AALPY.replace("s1 -> s0", "subgraph cluster_x { s1:n -> s0:s").replace("=1];", "=1]}"),
+        "// Learned.\r" + AALPY.replace("\n", "\r"),
     ],
-    ids=["plain", "BOM and CRLF", "UTF-16", "one line", "comments", "default shape"],
+    ids=["plain", "BOM and CRLF", "UTF-16", "one line", "comments", "default shape", *"abc"],
 )
 def test_dot_may_be_saved_in_many_ways(tmp_path, text):
     assert load_text(tmp_path, text).difference(DFA.from_regex("(1|01*0)*")) is None
@@ -200,11 +202,12 @@ def test_dot_may_be_saved_in_many_ways(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (AALPY.replace("[label=1]", "[label=0]"), "line 5: state s1 has a second edge on '0'"),
-        (AALPY.replace(" [label=1]", ""), "line 5: an edge must have a label"),
-        (AALPY.replace("label=1", "label=("), r"line 5: unexpected '\('"),
-        (AALPY[:-2], "expected a name, not the end of the file"),
-        (AALPY * 2, "line 11: there is more after"),
+        (AALPY.replace("[label=1]", "[label=0]"), "state s1 has a second edge on '0'"),
+        (AALPY.replace(" [label=1]", ""), "the edge s1 -> s1 must have a label"),
+        (AALPY.replace("label=1", "label=("), "Graphviz cannot read"),
+        (AALPY[:-2], "Graphviz cannot read"),
+        (AALPY * 2, "one directed graph"),
+        (AALPY.replace("label=1", "label=<<b>1</b>>"), "is HTML"),
         (AALPY.replace("label=1", 'label="a / push(x)"'), "pushdown"),
         ((STORED / "automaton.dot").read_text("utf-8"), "only a picture"),
         ((STORED / "automaton.svg").read_text("utf-8"), "starts with '<svg"),
@@ -215,17 +218,45 @@ def test_dot_may_be_saved_in_many_ways(tmp_path, text):
         ("", "is empty"),
         (b"0 1 \xe9\n", "line 1 is not valid text"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, text, cause):
     with pytest.raises(ValueError, match=f"peer.*{cause}"):
         load_text(tmp_path, text)
 
 
-def test_a_huge_file_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_files, "MAX_FILE_BYTES", 100)
-    with pytest.raises(ValueError, match="at most 100 bytes"):
-        load_text(tmp_path, AALPY)
+def test_a_huge_file_is_refused(tmp_path):
+    with open(tmp_path / "huge", "wb") as file:
+        file.truncate(100_000_001)
+    with pytest.raises(ValueError, match="at most 100,000,000 bytes"):
+        load_automaton(tmp_path / "huge")
+
+
+@pytest.mark.parametrize(
+    "broken", [AALPY[:-2], AALPY[:35], AALPY + "/*", AALPY * 2, "graph {a[b=<"]
+)
+def test_broken_dot_does_not_spoil_the_next_file(tmp_path, broken):
+    with pytest.raises(ValueError, match="Graphviz cannot read"):
+        load_text(tmp_path, broken)
+    assert load_text(tmp_path, AALPY).num_states == 2
+
+
+@pytest.mark.parametrize(
+    "symbols", [("01", "1"), ("²",), ("1", "١"), ("{x}", "x"), ("{7}", "7"), ("__start0 -> s1",)]
+)
+def test_symbols_that_aalpy_would_misread_are_refused(tmp_path, capsys, symbols):
+    source = export(tmp_path, chain(symbols), "att")
+    assert main(["export", str(source), "--format=dot"]) == 2
+    assert re.search(f"AALpy cannot .*{re.escape(symbols[0])}", capsys.readouterr().err)
+
+
+def test_a_file_is_replaced_only_on_request(tmp_path, capsys):
+    out = tmp_path / "notes.txt"
+    out.write_text("mine")
+    command = ["export", str(STORED), "--format=regex", f"--out={out}"]
+    assert (main(command), out.read_text()) == (2, "mine")
+    assert "--overwrite" in capsys.readouterr().err
+    assert (main([*command, "--overwrite"]), out.read_text()) == (0, "(1|01*0)*\n")
 
 
 def test_exported_probabilities_sum_to_one_and_match_the_samples(tmp_path):
@@ -274,6 +305,9 @@ def test_weights_keep_the_language(tmp_path, pdfa):
         ("run --format=svg --probabilities", "needs the format json or att"),
         ("run/automaton.json --format=att --probabilities", "gives no probabilities"),
         ("big.json --out=big.json", "which is the input"),
+        ("big.json --out=./big.json --overwrite", "which is the input"),
+        ("run --out=link.json --overwrite", "which is the input"),
+        ("big.json --out=link.json --overwrite", "part of a saved result"),
         ("run/automaton.json --out=run/result.json", "part of a saved result"),
         ("run --format=dot --out=run", "run: cannot write"),
         ("big.json --out=big.regex", "no regex of at most"),
@@ -286,6 +320,7 @@ def test_a_bad_export_says_why_and_changes_nothing(tmp_path, monkeypatch, capsys
     monkeypatch.chdir(tmp_path)
     parity_result().save("run")
     Path("big.json").write_bytes(automaton_json(multiples_of(61)))
+    Path("link.json").symlink_to("run/result.json")
     before = files()
     assert main(["export", *args.split()]) == 2
     assert cause in capsys.readouterr().err
@@ -299,6 +334,6 @@ def test_a_full_disk_keeps_the_earlier_export(tmp_path, monkeypatch, capsys):
     out = tmp_path / "out.dot"
     out.write_bytes(b"earlier")
     monkeypatch.setattr(os, "fsync", refuse)
-    assert main(["export", str(STORED), f"--out={out}"]) == 2
+    assert main(["export", str(STORED), f"--out={out}", "--overwrite"]) == 2
     assert f"{out}: cannot write: No space left" in capsys.readouterr().err
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]

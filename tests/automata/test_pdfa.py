@@ -4,7 +4,6 @@ import math
 import numpy as np
 import pytest
 
-from lamfa_jax.automata import pdfa as pdfa_module
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
 from tests.automata_oracles import words_up_to
@@ -79,13 +78,12 @@ def test_long_symbols_stay_whole():
     assert PDFA(("a", "a\n字"), [[1, 1], [1, 1]], probs, probs).sample(1) == [("a\n字",)]
 
 
-def test_an_automaton_that_never_stops_cannot_be_sampled(monkeypatch):
-    monkeypatch.setattr(pdfa_module, "MAX_SAMPLE_LENGTH", 100)
+def test_an_automaton_that_never_stops_cannot_be_sampled():
     pdfa = PDFA(("a",), [[0]], [[1, 0]], [[True, False]])
     with pytest.raises(ValueError, match="accepts no word"):
         pdfa.sample(1)
     with pytest.raises(ValueError, match="rarely stops"):
-        pdfa.sample(1, hardened=False)
+        pdfa.sample(50_000, hardened=False)
 
 
 @pytest.mark.parametrize(

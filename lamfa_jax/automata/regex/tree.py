@@ -3,9 +3,6 @@
 import dataclasses
 from typing import TypeAlias
 
-# Python's `re` parses groups by recursion, and so do we.
-MAX_NESTING = 100
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OneOf:
