@@ -1,66 +1,91 @@
 """Tables in which a known automaton plays the network."""
 
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from experiments.benchmarks import targets
-from experiments.benchmarks.runs import Bench, print_heading, print_row, print_totals
-from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.learners.api import extract_dfa
+from experiments.benchmarks.cases import Bench, Case, Model, Record, Table
+from lamfa_jax import DFA, PDFA, Result
 from lamfa_jax.teachers.known import play
 
 RANDOM_AUTOMATA = 60
 PLANTINGS = 20
 
 
-def divisibility(bench: Bench) -> None:
-    _exactness(bench, "Divisibility", {f"by {n}": targets.divisible_by(n) for n in range(3, 14)})
+def played(truth: DFA) -> Case:
+    return Case(*play(truth), truth, facts={"true_states": truth.num_states})
 
 
-def random_automata(bench: Bench) -> None:
-    cases = {
-        f"seed {seed}": targets.random_dfa(np.random.default_rng(seed), (10, 100), (2, 8))
-        for seed in range(bench.seed, bench.seed + RANDOM_AUTOMATA)
-    }
-    _exactness(bench, "Random automata", cases)
+def wobbling(pdfa: PDFA, amplitude: float) -> Model:
+    """Each logit is off by `amplitude` times the sine of a hash of the prefix and the token."""
+    params, exact = play(pdfa, jitter=0)
+
+    def read(digest: jax.Array, token: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return ((digest * 131 + token + 7) % 32_749,) * 2
+
+    def apply(params: Any, tokens: jax.Array) -> jax.Array:
+        digests = jax.lax.scan(read, jnp.zeros(len(tokens), jnp.int32), tokens.T)[1].T
+        phases = digests[..., None] * jnp.arange(1, len(exact.symbols) + 1)
+        return exact(params, tokens) + amplitude * jnp.sin(phases)
+
+    return params, dataclasses.replace(exact, apply=apply)
 
 
-def _exactness(bench: Bench, title: str, cases: dict[str, DFA]) -> None:
-    print_heading(title, ["target", "symbols", "states", *bench.methods])
-    rows = []
-    for name, truth in cases.items():
-        rows.append(bench.run(play(truth), truth))
-        print_row([name, len(truth.symbols), truth.num_states, *rows[-1]])
-    print_totals("all", 2, rows)
+def divisibility(bench: Bench) -> Table:
+    return {f"by{n}": partial(played, targets.divisible_by(n)) for n in range(3, 14)}
 
 
-def uhl(bench: Bench) -> None:
-    print_heading('UHL, with select="faithful"', ["target", "states", *bench.methods])
-    for number in (1, 2, 3):
+def random_automata(bench: Bench) -> Table:
+    def case(seed: int) -> Case:
+        return played(targets.random_dfa(np.random.default_rng(seed), (10, 100), (2, 8)))
+
+    return {f"seed{bench.seed + n}": partial(case, bench.seed + n) for n in range(RANDOM_AUTOMATA)}
+
+
+def uhl(bench: Bench) -> Table:
+    def case(number: int) -> Case:
         target = targets.uhl(number)
-        cells = []
-        for method in bench.methods:
-            result = extract_dfa(*play(target), method=method, select="faithful")
-            fit = result.fit
-            measures = f"KL {fit.kl:.4f}, WER {fit.wer:.4f}, NDCG {fit.ndcg:.4f}"
-            cells.append(f"{result.pdfa.num_states} states, {measures}, {result.seconds:.1f} s")
-        print_row([f"UHL {number}", target.num_states, *cells])
+
+        def score(result: Result) -> Record:
+            size, fit = result.pdfa.num_states, result.fit
+            outcome = "exact" if size == target.num_states else "differs"
+            return {
+                "outcome": outcome,
+                "states": size,
+                "kl": fit.kl,
+                "wer": fit.wer,
+                "ndcg": fit.ndcg,
+            }
+
+        facts: dict[str, float] = {"true_states": target.num_states}
+        return Case(*play(target), kwargs={"select": "faithful"}, facts=facts, score=score)
+
+    return {f"uhl{number}": partial(case, number) for number in (1, 2, 3)}
 
 
-def planted_faults(bench: Bench) -> None:
-    print_heading("Planted faults", ["seed", "symbols", "states", "prefix", *bench.methods])
-    found = np.zeros(len(bench.methods), int)
-    for seed in range(bench.seed, bench.seed + PLANTINGS):
+def planted_faults(bench: Bench) -> Table:
+    """A fault is found if it is in the automaton ("exact") or among the disagreements."""
+
+    def case(seed: int) -> Case:
         rng, planted = np.random.default_rng(seed), None
         while planted is None:
             sound = targets.random_dfa(rng, (5, 20), (2 + seed % 3,) * 2)
             planted = targets.plant_fault(rng, sound)
         faulty, prefix = planted
-        cells = []
-        for run in bench.run(play(faulty), faulty):
+
+        def score(result: Result) -> Record:
             # A disagreement shows the fault only if the fault is its cause.
-            words = [disagreement.word for disagreement in run.result.disagreements]
-            listed = any(faulty.accepts(word) != sound.accepts(word) for word in words)
-            cells.append("in the automaton" if run.exact else "listed" if listed else "missed")
-        found += [cell != "missed" for cell in cells]
-        print_row([seed, len(sound.symbols), sound.num_states, "".join(prefix), *cells])
-    print_row(["**found**", "", "", "", *(f"{count} of {PLANTINGS}" for count in found)])
+            listed = any(
+                faulty.accepts(d.word) != sound.accepts(d.word) for d in result.disagreements
+            )
+            return {"outcome": "listed"} if listed and result.dfa.difference(faulty) else {}
+
+        facts: dict[str, float] = {"true_states": faulty.num_states, "depth": len(prefix)}
+        return Case(*play(faulty), faulty, facts=facts, score=score)
+
+    return {f"seed{bench.seed + n}": partial(case, bench.seed + n) for n in range(PLANTINGS)}

@@ -1,14 +1,15 @@
 """Networks trained on languages of MLRegTest (van der Poel et al., CC BY 4.0)."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from experiments.benchmarks.runs import Bench, Run, print_heading, print_row, print_totals
-from experiments.benchmarks.trained import network_valid_rate, train
+from experiments.benchmarks.cases import Bench, Table
+from experiments.benchmarks.trained import trained_case
+from lamfa_jax import DFA, PDFA
 from lamfa_jax.automata.att import read_att
-from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.data.dataset import Dataset, dataset_from_words, walk_dataset
 
 LANGUAGES = 30
@@ -16,38 +17,45 @@ MOST_STATES = 20
 NETWORK = "lstm_small"
 STRINGS = 50_000
 LONGEST = 32
-LEARNED = 0.99
 RARE_VISITS = 0.02  # A state that the uniform walk visits less than this, per string, is rare.
 MOST_TILT = 8  # Between the likeliest and the least likely step of a tilted walk.
 
 
-def draw_languages(bench: Bench) -> dict[str, DFA]:
-    paths = sorted(bench.data("mlregtest").glob("att/*.att"))
-    languages = {path.stem: read_att(path).minimize() for path in paths}
-    names = [name for name, dfa in languages.items() if dfa.num_states <= MOST_STATES]
-    drawn = np.random.default_rng(bench.seed).permutation(names)[:LANGUAGES]
-    return {name: languages[name] for name in drawn.tolist()}
-
-
-def datasets(name: str, truth: DFA) -> dict[str, Dataset]:
+def mlregtest(bench: Bench) -> Table:
     """The paper's uniform walk and, if that hardly visits some state, a walk that does.
 
     A network cannot learn a state that its data never shows, however valid its samples.
     """
-    found = {"uniform": walk_dataset(truth, name=name, num_strings=STRINGS, max_len=LONGEST)}
+    paths = sorted(bench.data("mlregtest").glob("att/*.att"))
+    languages = {path.stem: read_att(path).minimize() for path in paths}
+    small = [name for name, dfa in languages.items() if dfa.num_states <= MOST_STATES]
+    table: Table = {}
+    for language in np.random.default_rng(bench.seed).permutation(small)[:LANGUAGES].tolist():
+        truth = languages[language]
+        walks = {"uniform": partial(walk_dataset, truth, num_strings=STRINGS, max_len=LONGEST)}
+        if has_rare_state(truth):
+            walks["tilted"] = partial(tilted_dataset, truth)
+        for walk, dataset in walks.items():
+            folder = bench.checkpoint_dir / "mlregtest" / f"{language}-{walk}"
+            table[folder.name] = partial(trained_case, folder, truth, dataset, NETWORK)
+    return table
+
+
+def has_rare_state(truth: DFA) -> bool:
+    allowed = np.column_stack([truth.live[truth.delta], truth.accepting])
+    visits, ends = _visits(jnp.zeros(allowed.shape), truth.delta, allowed)
+    return np.asarray(visits / ends)[truth.live].min() < RARE_VISITS
+
+
+def tilted_dataset(truth: DFA) -> Dataset:
     allowed = np.column_stack([truth.live[truth.delta], truth.accepting])
     tilt = jnp.zeros(allowed.shape)
-    visits, ends = _visits(tilt, truth.delta, allowed)
-    if np.asarray(visits / ends)[truth.live].min() < RARE_VISITS:
-        for _ in range(100):
-            tilt = _tilt_further(tilt, truth.delta, allowed, truth.live)
-        probs = np.asarray(_step_probs(tilt, allowed), np.float64)
-        walk = PDFA(truth.symbols, truth.delta, probs / probs.sum(axis=1, keepdims=True), allowed)
-        words = [word for word in walk.sample(2 * STRINGS) if len(word) <= LONGEST][:STRINGS]
-        found["tilted"] = dataset_from_words(
-            words, name=name, symbols=truth.symbols, truth=truth, max_len=LONGEST
-        )
-    return found
+    for _ in range(100):
+        tilt = _tilt_further(tilt, truth.delta, allowed, truth.live)
+    probs = np.asarray(_step_probs(tilt, allowed), np.float64)
+    walk = PDFA(truth.symbols, truth.delta, probs / probs.sum(axis=1, keepdims=True), allowed)
+    words = [word for word in walk.sample(2 * STRINGS) if len(word) <= LONGEST][:STRINGS]
+    return dataset_from_words(words, symbols=truth.symbols, truth=truth, max_len=LONGEST)
 
 
 def _step_probs(tilt: jax.Array, allowed: np.ndarray) -> jax.Array:
@@ -80,22 +88,3 @@ def _tilt_further(
         return jnp.log(visits + 1e-30).mean(where=live) + 4 * jnp.log(ends)
 
     return jnp.clip(tilt + jax.grad(spread)(tilt), -np.log(MOST_TILT) / 2, np.log(MOST_TILT) / 2)
-
-
-def mlregtest(bench: Bench) -> None:
-    languages = draw_languages(bench)
-    print_heading("MLRegTest", ["language", "states", "walk", "valid", *bench.methods])
-    uniform: list[tuple[float, list[Run]]] = []
-    covering = []
-    for name, truth in languages.items():
-        outcomes = []
-        for walk, dataset in datasets(name, truth).items():
-            model = train(bench, dataset, NETWORK)
-            valid, runs = network_valid_rate(model, truth), bench.run(model, truth)
-            outcomes.append((valid, runs))
-            print_row([name, truth.num_states, walk, f"{valid:.2%}", *runs])
-        uniform.append(outcomes[0])
-        covering.append(outcomes[-1])
-    for label, outcomes in (("uniform walk", uniform), ("tilted where a state is rare", covering)):
-        learned = [runs for valid, runs in outcomes if valid >= LEARNED]
-        print_totals(f"{label}, networks at least {LEARNED:.0%} valid", 3, learned)

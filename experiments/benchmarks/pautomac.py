@@ -1,78 +1,105 @@
-"""The PAutomaC competition: perplexity of a network, and of the automata extracted from it."""
+"""The PAutomaC competition (Verwer, Eyraud and de la Higuera, 2012): perplexity above optimal."""
 
 import csv
 import pathlib
-import statistics
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from experiments.benchmarks.runs import Bench, print_heading, print_row, step_log_probs
-from experiments.benchmarks.trained import train
-from lamfa_jax.automata.table import Word
+from experiments.benchmarks.cases import Bench, Case, Model, Record, Table, Word, step_log_probs
+from experiments.benchmarks.known import wobbling
+from experiments.benchmarks.trained import frozen_network
+from lamfa_jax import PDFA, Result
 from lamfa_jax.data.dataset import dataset_from_words
-from lamfa_jax.learners.api import extract_dfa
 from lamfa_jax.models.api import ModelConfig, TrainConfig
 
 # One setting for all the problems.
 NETWORK = ModelConfig("lstm_medium", width=64)
 TRAINING = TrainConfig(steps=3_000, batch_size=128, learning_rate=0.015, weight_decay=0.03)
-# With nothing held out, training runs to the end of its schedule. An earlier step may validate
-# better, but its errors do not cancel over a state's prefixes.
-VALIDATION_SHARE = 0
 NUM_SAMPLES = 50_000
+WOBBLE = 0.2
+
+
+def networks(bench: Bench) -> Table:
+    """A network is trained on each problem's strings."""
+
+    def model(name: str, symbols: list[str]) -> tuple[Model, dict[str, Any]]:
+        words = read_words(bench.data("pautomac") / f"{name}.pautomac.train")
+        # With nothing held out, training runs to the end of its schedule. An earlier step may
+        # validate better, but its errors do not cancel over a state's prefixes.
+        dataset = partial(dataset_from_words, words, symbols=symbols, validation_share=0)
+        folder = bench.checkpoint_dir / "pautomac" / name
+        kwargs = {"max_len": max(map(len, words)), "num_samples": NUM_SAMPLES}
+        return frozen_network(folder, dataset, NETWORK, TRAINING), kwargs
+
+    return _table(bench.data("pautomac"), model)
+
+
+def sources(bench: Bench) -> Table:
+    """The automaton that generated each problem plays the network."""
+
+    def model(name: str, symbols: list[str]) -> tuple[Model, dict[str, Any]]:
+        source = read_source(bench.data("pautomac") / f"{name}.pautomac_model.txt", symbols)
+        return wobbling(source, WOBBLE), {}
+
+    return _table(bench.data("pautomac"), model)
+
+
+def _table(folder: pathlib.Path, build: Callable[..., tuple[Model, dict[str, Any]]]) -> Table:
+    def case(problem: dict[str, str]) -> Case:
+        name = problem["problem"]
+        model, kwargs = build(name, [str(symbol) for symbol in range(int(problem["symbols"]))])
+        test = read_words(folder / f"{name}.pautomac.test")
+        truth = np.loadtxt(folder / f"{name}.pautomac_solution.txt")[1:]
+        optimal = perplexity(truth, np.log(truth).tolist())
+
+        def score(result: Result) -> Record:
+            ours = perplexity(truth, [result.pdfa.log_prob(word) for word in test])
+            return {"states": result.pdfa.num_states, "excess": ours / optimal - 1}
+
+        own = perplexity(truth, [steps.sum() for steps in step_log_probs(model, test)])
+        facts = {
+            "true_states": int(problem["reachable_states"]),
+            "winner_excess": float(problem["winner_perplexity"]) / optimal - 1,
+            "model_excess": own / optimal - 1,
+        }
+        return Case(*model, kwargs=kwargs | {"select": "faithful"}, facts=facts, score=score)
+
+    problems = csv.DictReader((folder / "problems.tsv").read_text().splitlines(), delimiter="\t")
+    return {problem["problem"]: partial(case, problem) for problem in problems}
 
 
 def read_words(path: pathlib.Path) -> list[Word]:
     """A header line, then rows of a length and that many symbols."""
-    rows = path.read_text(encoding="utf-8").splitlines()[1:]
-    return [tuple(row.split()[1:]) for row in rows if row.strip()]
+    return [tuple(row.split()[1:]) for row in path.read_text().splitlines()[1:] if row.strip()]
+
+
+def read_source(path: pathlib.Path, symbols: Sequence[str]) -> PDFA:
+    """Blocks I (start), F (stop), S (symbol, given no stop) and T (successor), if deterministic."""
+    blocks = {
+        letter: {
+            tuple(map(int, key.split(","))): float(value)
+            for key, value in re.findall(r"\(([\d,]+)\)\s+(\S+)", body)
+        }
+        for letter, body in re.findall(r"([IFST]):([^IFST]*)", path.read_text())
+    }
+    ((start,),) = blocks["I"]
+    states = list(dict.fromkeys([start, *(target for _, _, target in blocks["T"])]))
+    delta = np.zeros((len(states), len(symbols)), int)
+    probs = np.zeros((len(states), len(symbols) + 1))
+    for row, state in enumerate(states):
+        probs[row, -1] = stop = blocks["F"].get((state,), 0)
+        for source, symbol, target in blocks["T"]:
+            if source == state:
+                delta[row, symbol] = states.index(target)
+                probs[row, symbol] = (1 - stop) * blocks["S"].get((state, symbol), 0)
+    return PDFA(tuple(symbols), delta, probs / probs.sum(axis=1, keepdims=True), probs > 0)
 
 
 def perplexity(truth: np.ndarray, log_probs: Sequence[float]) -> float:
     """The competition's score, with both distributions normalised over the test set."""
     normalized = np.array(log_probs) - np.logaddexp.reduce(log_probs)
     return float(np.exp(-(truth / truth.sum()) @ normalized))
-
-
-def pautomac(bench: Bench) -> None:
-    folder = bench.data("pautomac")
-    with (folder / "problems.tsv").open(encoding="utf-8", newline="") as file:
-        problems = list(csv.DictReader(file, delimiter="\t"))
-    columns = ["problem", "states", "winner", "network", *bench.methods]
-    print_heading("PAutomaC: perplexity above optimal", columns)
-    excesses = []
-    for problem in problems:
-        name = problem["problem"]
-        test = read_words(folder / f"{name}.pautomac.test")
-        truth = np.loadtxt(folder / f"{name}.pautomac_solution.txt")[1:]
-        dataset = dataset_from_words(
-            read_words(folder / f"{name}.pautomac.train"),
-            name=f"pautomac{name}",
-            symbols=[str(symbol) for symbol in range(int(problem["symbols"]))],
-            validation_share=VALIDATION_SHARE,
-        )
-        model = train(bench, dataset, NETWORK, TRAINING)
-        results = [
-            extract_dfa(
-                *model,
-                method=method,
-                select="faithful",
-                max_len=dataset.max_len,
-                num_samples=NUM_SAMPLES,
-            )
-            for method in bench.methods
-        ]
-        scores = [
-            float(problem["winner_perplexity"]),
-            perplexity(truth, [steps.sum() for steps in step_log_probs(model, test)]),
-            *(perplexity(truth, [r.pdfa.log_prob(word) for word in test]) for r in results),
-        ]
-        excesses.append(np.array(scores) / perplexity(truth, np.log(truth).tolist()) - 1)
-        details = ["", "", *(f", {r.pdfa.num_states} states, {r.seconds:.0f} s" for r in results)]
-        cells = [f"{excess:.3%}{more}" for excess, more in zip(excesses[-1], details, strict=True)]
-        print_row([name, problem["reachable_states"], *cells])
-    table = np.array(excesses)
-    print_row(["**median**", "", *(f"{statistics.median(column):.3%}" for column in table.T)])
-    wins = (table[:, 2:] < table[:, 1:2]).sum(axis=0)
-    print_row(["**beats the network**", "", "", "", *(f"{n} of {len(table)}" for n in wins)])
