@@ -14,7 +14,7 @@ import numpy as np
 from absl import app, flags, logging
 
 from experiments.benchmarks.runs import print_heading, print_row
-from lamfa_jax.cli import lstar_report
+from lamfa_jax.cli import run_classifier
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
 from lamfa_jax.learners.lstar.api import extract_lstar
 from lamfa_jax.models.acceptor_api import Figures, fit_acceptor
@@ -34,7 +34,7 @@ _SHOWN = {"email": 6, "parentheses": 2}  # Faults of each kind.
 class Run:
     figures: Figures
     result: LStarResult
-    score: lstar_report.Score
+    score: run_classifier.Score
     faults: list[Fault]  # Those that the Flax network and the true rule bear out.
 
 
@@ -61,7 +61,7 @@ def run(language: str, model: str, seed: int, time_limit: float, folder: str | N
         for fault, column in zip(result.faults, logits.T, strict=True):
             if fault.accepted == (column[len(fault.word)] > 0) != data.rule.accepts(fault.word):
                 faults.append(fault)
-    score = lstar_report.score(result, acceptor, data, data.rule.exact)
+    score = run_classifier.score(result, acceptor, data, data.rule.exact)
     return Run(acceptor.figures, result, score, faults)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from lamfa_jax.cli import flag_groups
 from lamfa_jax.results.result import Result
-from lamfa_jax.results.storage import load_result
+from lamfa_jax.results.sources import load_result
 
 PROMPTS = {
     "times": "09:41 17:05 23:58 06:30 12:17 20:44 03:09 14:52",

@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lamfa_jax import views
+from lamfa_jax.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from lamfa_jax.automata.dfa import DFA
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
     from lamfa_jax.models.acceptor_api import train_acceptor
     from lamfa_jax.models.api import train_model
     from lamfa_jax.results.result import LStarResult, Result
-    from lamfa_jax.results.storage import load_result
-    from lamfa_jax.results.timeline import Timeline
+    from lamfa_jax.results.sources import load_result
+    from lamfa_jax.results.timeline import Timeline, load_timeline
     from lamfa_jax.teachers.acceptor import Acceptor, Classifier
     from lamfa_jax.teachers.flax_nnx import from_nnx
     from lamfa_jax.teachers.huggingface import from_hf
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from lamfa_jax.teachers.pytorch import from_torch
     from lamfa_jax.teachers.pytorch_rnn import from_torch_rnn
 
-__version__ = "0.1.0"
 __all__ = [
     "DFA",
     "PDFA",
@@ -46,6 +46,7 @@ __all__ = [
     "from_torch",
     "from_torch_rnn",
     "load_result",
+    "load_timeline",
     "train_acceptor",
     "train_model",
     "watch",
@@ -67,7 +68,8 @@ _HOMES = {
     "from_nnx": "teachers.flax_nnx",
     "from_torch": "teachers.pytorch",
     "from_torch_rnn": "teachers.pytorch_rnn",
-    "load_result": "results.storage",
+    "load_result": "results.sources",
+    "load_timeline": "results.timeline",
     "train_acceptor": "models.acceptor_api",
     "train_model": "models.api",
     "watch": "learners.watch",

@@ -19,9 +19,9 @@ import pytest
 import lamfa_jax
 from experiments import hdfs
 from lamfa_jax import DFA
-from lamfa_jax.cli import data_report, runtime
+from lamfa_jax.cli import data_report, flag_groups, run, runtime
 from lamfa_jax.cli.main import main
-from lamfa_jax.cli.run_flags import read_job
+from lamfa_jax.cli.run_language_model import LanguageModelJob
 from lamfa_jax.data import dataset
 from lamfa_jax.data.dataset import DataConfig, make_dataset
 from lamfa_jax.data.sequences import listed_sequences
@@ -168,6 +168,10 @@ def test_max_len_comes_from_the_data(lengths, max_len):
     data = split(["a" * length for length in lengths])
     assert data.max_len == max_len
     assert sorted(map(len, data.train + data.validation)) == lengths
+
+
+def read_job(args):
+    return LanguageModelJob(flag_groups.parse(run.GROUPS, args))
 
 
 def test_the_model_suits_the_data_unless_it_is_named(folder):

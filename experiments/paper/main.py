@@ -11,7 +11,7 @@ from experiments.paper import records, report, runner
 from experiments.paper.plan import FLAGS, Flags, make_tasks
 from experiments.paper.results import Results
 from lamfa_jax.cli import flag_groups, runtime
-from lamfa_jax.cli.arguments import HELP_FLAGS
+from lamfa_jax.cli.flag_groups import HELP_FLAGS
 from lamfa_jax.cli.main import EXIT_ERROR, EXIT_INTERRUPTED
 
 EXIT_FAILED_CELL = 1

@@ -158,7 +158,7 @@ def load(path: pathlib.Path) -> Record:
         if version <= FORMAT_VERSION:
             if not isinstance(data.get("settings"), dict):
                 raise ValueError("settings must be an object")
-            record = records.decode_record(Record, data, "", settings=data["settings"])
+            record = records.decode(Record, data, "")
             kinds = ["network", "curves", "automaton"]
             wanted = record.part if record.part in kinds else "automaton"
             if not record.error and [x for x in kinds if getattr(record, x)] != [wanted]:

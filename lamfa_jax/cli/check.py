@@ -9,10 +9,11 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from absl import flags
+
 from lamfa_jax.automata.table import Word
 from lamfa_jax.checks import check_choice
 from lamfa_jax.cli import check_output, flag_groups
-from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.saved_data import saved_data
 from lamfa_jax.data.reader import STANDARD_INPUT, open_reader
@@ -26,7 +27,7 @@ from lamfa_jax.results.summary import Row, format_rows, percent
 EXIT_FLAGGED = 1
 
 _OUTPUTS = {"text": check_output.as_text, "jsonl": check_output.as_json}
-_USAGE = """Says where each sequence of a file leaves a saved automaton.
+USAGE = """Says where each sequence of a file leaves a saved automaton.
 
 usage: lamfa check AUTOMATON FILE [FLAGS]
 
@@ -76,13 +77,8 @@ CHECKING = flag_groups.Group(
 GROUPS = (CHECKING, READING)
 
 
-def main(args: Sequence[str]) -> int:
+def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     """Prints flagged sequences as they come, then a summary on standard error."""
-    if HELP_FLAGS.intersection(args):
-        print(_USAGE, flag_groups.describe(GROUPS), sep="\n")
-        return 0
-    values = flag_groups.define(GROUPS)
-    paths = paths_among(values, args)
     if len(paths) != 2:
         raise ValueError("expected an automaton and one file, or - for standard input")
     options, reading = CHECKING.build(values), READING.build(values)

@@ -1,5 +1,6 @@
 """`lamfa diff`: the shortest strings on which two languages differ."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from absl import flags
@@ -8,35 +9,39 @@ from lamfa_jax.automata.compare import differences, two_regexes, with_regex
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pattern import Pattern
 from lamfa_jax.automata.table import Word
-from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
+from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.results.sources import load_automaton
 from lamfa_jax.results.summary import printable, quote_word
 
 DEFAULT_COUNT = 3
 MAX_COUNT = 1_000
 EXIT_DIFFERENT = 1
-_USAGE = f"""Gives the shortest strings on which two automata or regexes differ.
+USAGE = """Gives the shortest strings on which two automata or regexes differ.
 
 usage: lamfa diff AUTOMATON AUTOMATON
        lamfa diff AUTOMATON --regex=PATTERN
        lamfa diff --regex=PATTERN --regex=PATTERN
 
 An AUTOMATON is a result's folder, an automaton's JSON, AT&T text or AALpy's DOT.
-The exit code is 0 if the languages are equal, 1 if they differ, and 2 on an error.
-
-  --regex=...   A pattern in Python's syntax, which must match a whole string.
-  --count={DEFAULT_COUNT}     Strings to give in each direction, up to {MAX_COUNT:,}."""
+The exit code is 0 if the languages are equal, 1 if they differ, and 2 on an error."""
 
 
-def main(args: Sequence[str]) -> int:
+@dataclasses.dataclass(frozen=True)
+class _Options:
+    regex: tuple[str, ...] = ()
+    count: int = DEFAULT_COUNT
+
+
+_HELP = {
+    "regex": "A pattern in Python's syntax, which must match a whole string.",
+    "count": f"Strings to give in each direction, up to {MAX_COUNT:,}.",
+}
+GROUPS = (Group("Flags", _Options, _HELP),)
+
+
+def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     """Prints what each side alone accepts, and says in the exit code whether there is any."""
-    if HELP_FLAGS.intersection(args):
-        print(_USAGE)
-        return 0
-    values = flags.FlagValues()
-    flags.DEFINE_multi_string("regex", [], "", flag_values=values)
-    flags.DEFINE_integer("count", DEFAULT_COUNT, "", flag_values=values)
-    paths, patterns = paths_among(values, args), values.regex
+    patterns = values.regex
     if len(paths) + len(patterns) != 2:
         raise ValueError(
             f"expected two things to compare, not {len(paths) + len(patterns)}; "

@@ -6,19 +6,20 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from absl import flags
+
 from lamfa_jax.automata.aalpy_dot import to_aalpy_dot
 from lamfa_jax.automata.att import to_att
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.cli import flag_groups
-from lamfa_jax.cli.arguments import HELP_FLAGS, paths_among
 from lamfa_jax.report.render import to_svg
 from lamfa_jax.results import atomic, storage
 from lamfa_jax.results.sources import load_automaton
 
 FORMATS = ("dot", "svg", "json", "att", "regex")
 _WITH_PROBABILITIES = ("json", "att")
-_USAGE = """Writes a saved automaton as DOT, SVG, JSON, AT&T text or a regex.
+USAGE = """Writes a saved automaton as DOT, SVG, JSON, AT&T text or a regex.
 
 usage: lamfa export AUTOMATON [FLAGS]
 
@@ -45,15 +46,11 @@ _FLAGS = flag_groups.Group(
         "probabilities": "Write the probabilistic automaton, as json or att.",
     },
 )
+GROUPS = (_FLAGS,)
 
 
-def main(args: Sequence[str]) -> int:
+def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     """Writes one automaton in one format, in UTF-8 whatever the locale."""
-    if HELP_FLAGS.intersection(args):
-        print(_USAGE, flag_groups.describe([_FLAGS]), sep="\n")
-        return 0
-    values = flag_groups.define([_FLAGS])
-    paths = paths_among(values, args)
     if len(paths) != 1:
         raise ValueError(f"expected one automaton, not {len(paths)}; name the output with --out")
     options = _FLAGS.build(values)

@@ -7,29 +7,27 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from absl import flags
+
+from lamfa_jax.automata.text import read_text
 from lamfa_jax.checks import check_count
-from lamfa_jax.cli import flag_groups, runtime
-from lamfa_jax.cli.arguments import HELP_FLAGS
+from lamfa_jax.cli import flag_groups, output, runtime
 from lamfa_jax.cli.bars import progress_bars
-from lamfa_jax.cli.run import FLAGS_FILE
-from lamfa_jax.cli.run_flags import EXTRACTION, PAPER
-from lamfa_jax.data.lines import LineError, decode_lines
-from lamfa_jax.results import records, storage
+from lamfa_jax.cli.run_flags import EXTRACTION, PAPER, extraction_arguments
 from lamfa_jax.results.result import Result
-from lamfa_jax.results.summary import format_rows
 from lamfa_jax.teachers.extras import import_extra
 
 MAX_PROMPT = 100_000  # Characters in a file.
 _SHOWN_PROMPT = 40
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\"}
-_USAGE = r"""Extracts the automaton of what a Hugging Face model writes after a prompt.
+USAGE = r"""Extracts the automaton of what a Hugging Face model writes after a prompt.
 
 usage: lamfa extract --hf_model=NAME --prompt=TEXT [FLAGS]
 
 example: lamfa extract --hf_model=distilgpt2 --prompt='09:41\n17:05\n23:58\n06:30\n'
 
 In --prompt and --stop, \n is a line break, \r a carriage return, \t a tab and \\ a backslash.
-Flags are shown with their defaults."""
+--time_limit starts once the model is loaded. Flags are shown with their defaults."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,7 +57,8 @@ REQUEST = flag_groups.Group(
     {
         "hf_model": "A causal language model's name on the hub, or its folder.",
         "prompt": "The text before every word.",
-        "prompt_file": "Lines to put before --prompt, each with a line break after it.",
+        "prompt_file": "Lines to put before --prompt, each with a line break after it and no "
+        f"escapes, up to {MAX_PROMPT:,} characters. Blank lines at the end are dropped.",
         "stop": "A word ends before this, or at the end-of-text token. If empty, only there.",
         "max_len": "The most characters in a word. By default, a few more than most words have.",
         "seed": "Decides the samples.",
@@ -70,36 +69,18 @@ REQUEST = flag_groups.Group(
 GROUPS = (REQUEST, EXTRACTION, PAPER)
 
 
-def main(args: Sequence[str]) -> int:
-    """Checks all that it can before loading the model, and prints the result before saving it."""
-    if HELP_FLAGS.intersection(args):
-        print(_USAGE, flag_groups.describe(GROUPS), sep="\n")
-        return 0
-    values = flag_groups.parse(GROUPS, args)
-    request = REQUEST.build(values)
-    arguments = dataclasses.asdict(EXTRACTION.build(values, seed=request.seed))
-    paper = PAPER.build(values)
-    if arguments["method"] != "auto":
-        arguments["paper"] = paper
-    elif paper != PAPER.settings():
-        raise ValueError("the --paper_ flags need --method=lamfa or --method=kmeans")
+def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
+    """Checks all that it can before loading the model."""
+    flag_groups.refuse_paths(paths)
+    request, arguments = REQUEST.build(values), extraction_arguments(values)
     prompt = "" if request.prompt_file is None else read_prompt(request.prompt_file)
     prompt += unescaped(request.prompt or "")
-    if request.out_dir is not None:
-        storage.check_writable(request.out_dir, [FLAGS_FILE])
-
+    output.check_out_dir(values, [*Result.file_names(), output.FLAGS_FILE], Result.INDEX)
     result = _extract(request, prompt, arguments)
     shown = "..." * (len(prompt) > _SHOWN_PROMPT) + repr(prompt[-_SHOWN_PROMPT:])
     rows = [("model", request.hf_model), ("prompt", f"{shown} ({len(prompt):,} characters)")]
-    try:
-        print(result.summary(), format_rows(rows), sep="\n", flush=True)
-    finally:  # A closed pipe must not cost the files.
-        if request.out_dir is not None:
-            given = {name: values[name].value for name in sorted(values) if name != "out_dir"}
-            files = {FLAGS_FILE: records.dumps(records.encode(given))}
-            source = {"model": request.hf_model, "prompt": prompt, "stop": unescaped(request.stop)}
-            storage.save_result(result, request.out_dir, files, {"hf": source})
-            print(format_rows([("saved", request.out_dir)]))
+    source = {"model": request.hf_model, "prompt": prompt, "stop": unescaped(request.stop)}
+    output.deliver(output.Outcome(result, rows, {"hf": source}), values, output.recorded(values))
     return 0
 
 
@@ -110,16 +91,13 @@ def unescaped(text: str) -> str:
 
 def read_prompt(path: str) -> str:
     """A file's lines, each ended by one line break, whatever the encoding and the editor."""
-    lines, size = [], 0
-    with open(path, "rb") as stream:
-        try:
-            for number, line in decode_lines(stream, None)[1]:
-                lines.append(line + "\n")
-                if (size := size + len(line) + 1) > MAX_PROMPT:
-                    raise LineError(number, f"past the limit of {MAX_PROMPT:,} characters")
-        except LineError as error:
-            reason = re.sub(r", or \w+ --encoding", "", str(error))  # There is no such flag here.
-            raise ValueError(f"{path}, {reason}") from error
+    try:
+        text = read_text(os.path.expanduser(path))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    if len(text) > MAX_PROMPT:
+        raise ValueError(f"{path} is past the limit of {MAX_PROMPT:,} characters")
+    lines = [line + "\n" for line in re.split(r"\r\n?|\n", text)]
     while lines and lines[-1].isspace():  # Unseen in an editor, they would change what follows.
         lines.pop()
     if not lines:

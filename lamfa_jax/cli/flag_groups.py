@@ -4,6 +4,7 @@ Each parse has its own `FlagValues`, so importing a command adds no global flag.
 """
 
 import dataclasses
+import re
 import textwrap
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,13 +12,13 @@ from typing import Any
 
 from absl import flags
 
-from lamfa_jax.cli.arguments import paths_among
-
-_DEFINE: dict[type, Callable[..., Any]] = {
+HELP_FLAGS = frozenset({"-h", "-help", "--help", "--helpshort", "--helpfull"})
+_DEFINE: dict[Any, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
+    tuple: flags.DEFINE_multi_string,  # It may be repeated.
 }
 _HELP_WIDTH = 100
 _HELP_INDENT = 33
@@ -37,6 +38,10 @@ class Group:
         """The name of a field's flag."""
         return self.renamed.get(field, self.prefix + field)
 
+    @property
+    def names(self) -> list[str]:
+        return [self.flag(field) for field in self.help]
+
     def build(self, values: flags.FlagValues, **others: Any) -> Any:
         """The settings that the flags, and `others`, spell. They check themselves."""
         given = {field: values[self.flag(field)].value for field in self.help}
@@ -53,18 +58,46 @@ def define(groups: Iterable[Group]) -> flags.FlagValues:
         hints = typing.get_type_hints(group.settings)
         defaults = {field.name: field.default for field in dataclasses.fields(group.settings)}
         for field, text in group.help.items():
-            kind = (typing.get_args(hints[field]) or [hints[field]])[0]  # Of `int | None`, int.
-            _DEFINE[kind](group.flag(field), defaults[field], text, flag_values=values)
+            hint = hints[field]
+            kinds = (hint, typing.get_origin(hint), *typing.get_args(hint))  # As in `int | None`.
+            definer = next(_DEFINE[kind] for kind in kinds if kind in _DEFINE)
+            definer(group.flag(field), defaults[field], text, flag_values=values)
     return values
+
+
+def paths_among(values: flags.FlagValues, args: Sequence[str]) -> list[str]:
+    """Reads the flags into `values`, and returns the other arguments. Raises ValueError.
+
+    `values` gains `flagfile`: the files that were read for more flags, which absl forgets.
+    """
+    try:
+        paths = values(["lamfa", *args])[1:]
+    except flags.Error as error:
+        reason = str(error).removeprefix("ERROR:: ")
+        raise ValueError(f"{reason} (--help lists the flags)") from error
+    files = re.findall(r"\0--?flagfile[=\0]([^\0]*)", "\0".join(["", *args]))
+    flags.DEFINE_multi_string("flagfile", files, "", flag_values=values)
+    return paths
 
 
 def parse(groups: Iterable[Group], args: Sequence[str]) -> flags.FlagValues:
     """Reads `args`, all of which must be flags. Raises ValueError."""
     values = define(groups)
-    stray = paths_among(values, args)
-    if stray:
-        raise ValueError(f"unexpected argument {stray[0]!r}; write each setting as --name=value")
+    refuse_paths(paths_among(values, args))
     return values
+
+
+def refuse_paths(paths: Sequence[str]) -> None:
+    """For a command that takes only flags."""
+    if paths:
+        raise ValueError(f"unexpected argument {paths[0]!r}; write each setting as --name=value")
+
+
+def refuse_flags(values: flags.FlagValues, names: Iterable[str], reason: str) -> None:
+    """Raises ValueError if one of these flags is not at its default."""
+    for name in names:
+        if values[name].value != values[name].default:
+            raise ValueError(f"--{name} {reason}")
 
 
 def describe(groups: Sequence[Group]) -> str:
@@ -73,7 +106,7 @@ def describe(groups: Sequence[Group]) -> str:
     lines = []
     for group in groups:
         lines += ["", f"{group.title}:"]
-        lines += [_describe_flag(values[group.flag(field)]) for field in group.help]
+        lines += [_describe_flag(values[name]) for name in group.names]
     return "\n".join(lines)
 
 
@@ -81,7 +114,7 @@ def _describe_flag(flag: flags.Flag) -> str:
     if flag.boolean:
         form = f"--no{flag.name}" if flag.default else f"--{flag.name}"
     else:
-        form = f"--{flag.name}={'...' if flag.default is None else flag.default}"
+        form = f"--{flag.name}={'...' if flag.default in (None, []) else flag.default}"
     return textwrap.fill(
         flag.help or "",
         _HELP_WIDTH,

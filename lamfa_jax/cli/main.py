@@ -1,40 +1,34 @@
-"""The `lamfa` program: picks a command, and turns whatever goes wrong into one message."""
+"""The `lamfa` program: runs a command, and turns whatever goes wrong into one message.
 
-import difflib
-import importlib
+It imports next to nothing before it has taken over Ctrl-C.
+"""
+
 import io
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 
-import lamfa_jax
-
-# Each names a module of this folder with `main(args) -> int`, imported only when it is run.
-COMMANDS = {
-    "run": "Train a model on a language or a file, extract its automaton and print its regex.",
-    "extract": "Extract the automaton of what a Hugging Face model writes after a prompt.",
-    "watch": "Train a model, and plot how its rule forms from checkpoint to checkpoint.",
-    "check": "Say where each sequence of a file leaves a saved automaton.",
-    "diff": "Give the shortest strings on which two automata or regexes differ.",
-    "export": "Write a saved automaton as DOT, SVG, JSON, AT&T text or a regex.",
-}
+from lamfa_jax.cli.interrupts import EXIT_INTERRUPTED as EXIT_INTERRUPTED
+from lamfa_jax.cli.interrupts import exit_on_ctrl_c
 
 EXIT_ERROR = 2
-EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    """Runs the program on `args`, by default the process's own, and returns its exit code."""
+    """Runs the program and returns its exit code. Given `args`, it leaves Ctrl-C to the caller."""
+    if args is None:
+        exit_on_ctrl_c()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # What the locale cannot encode comes out as an escape that `re` reads the same.
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
-        return _dispatch(sys.argv[1:] if args is None else args)
-    except KeyboardInterrupt as interrupt:
-        print("lamfa: interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
+        from lamfa_jax.cli.commands import dispatch
+
+        return dispatch(sys.argv[1:] if args is None else args)
+    except KeyboardInterrupt:
+        print("lamfa: interrupted.", file=sys.stderr)
         return EXIT_INTERRUPTED
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would fail again on flushing at exit.
@@ -42,35 +36,9 @@ def main(args: Sequence[str] | None = None) -> int:
         return EXIT_BROKEN_PIPE
     except Exception as error:
         if os.environ.get("LAMFA_DEBUG"):
-            traceback.print_exc()
+            sys.excepthook(type(error), error, error.__traceback__)
         print(f"lamfa: error: {_explain(error)}", file=sys.stderr)
         return EXIT_ERROR
-
-
-def _dispatch(args: Sequence[str]) -> int:
-    command = args[0] if args else "--help"
-    if command in ("--help", "-h", "help"):
-        print(_usage())
-        return 0
-    if command == "--version":
-        print(f"lamfa-jax {lamfa_jax.__version__}")
-        return 0
-    if command.startswith("-"):
-        raise ValueError(f"a command must come before the flags, as in: lamfa run {command}")
-    if command not in COMMANDS:
-        close = difflib.get_close_matches(command, COMMANDS, n=1)
-        advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(COMMANDS)}"
-        raise ValueError(f"unknown command {command!r}; {advice}")
-    return importlib.import_module(f"lamfa_jax.cli.{command}").main(args[1:])
-
-
-def _usage() -> str:
-    commands = "\n".join(f"  {name:<8} {purpose}" for name, purpose in COMMANDS.items())
-    return (
-        "Turns a trained sequence model into a finite automaton and a regex.\n\n"
-        f"usage: lamfa COMMAND [FLAGS]\n       lamfa --version\n\ncommands:\n{commands}\n\n"
-        "`lamfa COMMAND --help` lists a command's flags."
-    )
 
 
 def _explain(error: Exception) -> str:

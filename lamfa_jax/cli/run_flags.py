@@ -1,26 +1,22 @@
-"""The flags of `lamfa run`, and the checked job that they describe. Needs no JAX."""
+"""The flags of `lamfa run`, which `watch` and `extract` share. Needs no JAX."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
 from typing import Any
 
 from absl import flags
 
-from lamfa_jax.checks import check_choice, check_count
-from lamfa_jax.cli import flag_groups, runtime
-from lamfa_jax.cli.flag_groups import Group
-from lamfa_jax.cli.reading_flags import READING
+from lamfa_jax.checks import check_count
+from lamfa_jax.cli import runtime
+from lamfa_jax.cli.flag_groups import Group, refuse_flags
 from lamfa_jax.data.acceptor_languages import RULES
 from lamfa_jax.data.dataset import DataConfig
 from lamfa_jax.data.languages import LANGUAGES
-from lamfa_jax.data.sequences import read_sequences
 from lamfa_jax.learners.lstar import arguments as lstar
-from lamfa_jax.learners.options import MAX_BATCH, METHODS, Options, PaperOptions
-from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig, suitable_model
+from lamfa_jax.learners.options import MAX_BATCH, Options, PaperOptions
+from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig
 
 DEFAULT_DATASET = "parity0"
-FLAGS_FILE = "flags.json"
-_ACCEPTOR_DATASETS = [name for name in RULES if name not in LANGUAGES]
+ACCEPTOR_DATASETS = [name for name in RULES if name not in LANGUAGES]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,29 +59,11 @@ class _File:
     data: str | None = None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Job:
-    """Everything that one run does."""
-
-    data: DataConfig
-    model: ModelConfig
-    training: TrainConfig
-    options: Options
-    paper: PaperOptions
-    run: RunOptions
-    flags: dict[str, Any]  # The value of each flag that bears on the result.
-
-    @property
-    def checkpoint_dir(self) -> str | None:
-        return self.run.checkpoints
-
-
 DATA = Group(
     "Data",
     DataConfig,
     {
-        "dataset": f"A built-in language: {', '.join(LANGUAGES)}. By default {DEFAULT_DATASET}. "
-        f"With --method=lstar, also {', '.join(_ACCEPTOR_DATASETS)}.",
+        "dataset": f"A built-in language: {', '.join(LANGUAGES)}. By default {DEFAULT_DATASET}.",
         "regex": "Draw the strings from this pattern instead.",
         "num_strings": "Strings to draw. By default the language's own number, or 50,000.",
         "keep_empty": "Drop the empty string from the data and from the true language.",
@@ -126,10 +104,9 @@ EXTRACTION = Group(
     "Extraction",
     Options,
     {
-        "method": "auto, lamfa (the paper's), kmeans (the paper's, without merging), or lstar, "
-        "which trains an acceptor and not a language model.",
-        "select": "simple takes the rule at the frontier's knee; faithful adds states while they "
-        "fit the model better.",
+        "method": "auto, lamfa (the paper's), or kmeans (the paper's, without merging).",
+        "select": "simple gives the rule; faithful adds states while they fit the model's "
+        "probabilities better.",
         "num_samples": "Strings to sample from the model.",
         "min_prob": "Forbid steps no likelier than this. By default the method picks the cut.",
         "time_limit": "Seconds for extraction, compilation included; inf for no limit.",
@@ -152,7 +129,7 @@ PAPER = Group(
     prefix="paper_",
 )
 LSTAR = Group(
-    "For --method=lstar, whose defaults are --model=lstm --time_limit=50 --max_states=1000",
+    "For --method=lstar",
     _LStar,
     {
         "method": "How to look for counterexamples: auto, paper or random.",
@@ -178,67 +155,12 @@ RUN = Group(
         "paper's valid rate, which takes the true language.",
     },
 )
-GROUPS = (DATA, FILE, READING, MODEL, RUN, EXTRACTION, TRAINING, PAPER, LSTAR)
 
 
-def read_job(args: Sequence[str]) -> Job:
-    """The job that `args` describe, with its file read. Raises ValueError for bad input."""
-    return language_model_job(flag_groups.parse(GROUPS, args))
-
-
-def language_model_job(values: flags.FlagValues) -> Job:
-    """As `read_job`, for flags that are parsed already."""
-    _reject_lstar_flags(values)
-    check_reading(values)
-    sequences = None if values.data is None else read_sequences(values.data, READING.build(values))
-    if sequences and not values["model"].present:
-        values["model"].value = suitable_model(sequences.words)
-    if values.dataset is None and values.regex is None and sequences is None:
-        values["dataset"].value = DEFAULT_DATASET
-    job = Job(
-        data=DATA.build(values, seed=values.seed, sequences=sequences),
-        model=MODEL.build(values),
-        training=TRAINING.build(values, seed=values.seed),
-        options=EXTRACTION.build(values, seed=values.seed),
-        paper=PAPER.build(values),
-        run=RUN.build(values),
-        flags=recorded(values, leaving_out=[*map(LSTAR.flag, LSTAR.help)]),
-    )
-    if job.options.method == "auto":
-        _reject_paper_flags(values)
-    return job
-
-
-def recorded(values: flags.FlagValues, leaving_out: Collection[str]) -> dict[str, Any]:
-    """The value of each flag that bears on the result."""
-    names = [name for name in sorted(values) if not name.endswith("_dir")]
-    return {name: values[name].value for name in names if name not in leaving_out}
-
-
-def check_reading(values: flags.FlagValues) -> None:
-    """Raises ValueError if a flag says how to read a file, and there is none."""
-    for name in READING.help:
-        if values.data is None and values[name].value != values[name].default:
-            raise ValueError(f"--{name} needs --data")
-
-
-def _reject_lstar_flags(values: flags.FlagValues) -> None:
-    if values.method == "lstar":
-        raise ValueError("--method=lstar is for `lamfa run` alone")
-    check_choice("method", values.method, (*METHODS, "lstar"))
-    if values.dataset in _ACCEPTOR_DATASETS:
-        raise ValueError(f"--dataset={values.dataset} needs --method=lstar")
-    for name in map(LSTAR.flag, LSTAR.help):
-        if values[name].value != values[name].default:
-            raise ValueError(f"--{name} needs --method=lstar")
-
-
-def _reject_paper_flags(values: flags.FlagValues) -> None:
-    for name in map(PAPER.flag, PAPER.help):
-        if values[name].value != values[name].default:
-            raise ValueError(f"--{name} needs --method=lamfa or --method=kmeans")
-    if values["select_by_truth"].present and values.select_by_truth:
-        raise ValueError(
-            "--select_by_truth needs --method=lamfa or --method=kmeans; "
-            "auto never sees the true language"
-        )
+def extraction_arguments(values: flags.FlagValues) -> dict[str, Any]:
+    """The keywords of `extract_dfa` that `EXTRACTION` and `PAPER` spell."""
+    arguments = dataclasses.asdict(EXTRACTION.build(values, seed=values.seed))
+    if values.method != "auto":
+        return arguments | {"paper": PAPER.build(values)}
+    refuse_flags(values, PAPER.names, "needs --method=lamfa or --method=kmeans")
+    return arguments

@@ -1,10 +1,7 @@
 """Settings of the whole process, which a program may make and a library may not."""
 
-import _thread
 import logging
 import os
-import sys
-import threading
 import warnings
 from pathlib import Path
 
@@ -23,7 +20,6 @@ def start_jax() -> None:
         logging.getLogger("absl").setLevel(logging.CRITICAL)
         # A cache entry that is unreadable or unwritable costs a compilation and nothing else.
         warnings.filterwarnings("ignore", "Error .* persistent compilation cache")
-    sys.unraisablehook = _repeat_lost_interrupt
     import jax
 
     # With the default threshold, the many quick compilations of a run would not be kept.
@@ -35,11 +31,3 @@ def start_jax() -> None:
         except OSError:
             return
         jax.config.update("jax_compilation_cache_dir", str(folder))
-
-
-def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops a Ctrl-C that lands in JAX's garbage-collection callback, so send it again."""
-    if lost.exc_type is KeyboardInterrupt:
-        threading.Timer(0.01, _thread.interrupt_main).start()
-    else:
-        sys.__unraisablehook__(lost)

@@ -1,17 +1,21 @@
 """Replaces several files of a folder together, and leaves the others alone.
 
-Swapping the whole folder would strand a shell inside it and break a symlink or a
-mount. So the new files are written to a hidden draft inside it, and one rename turns
-the draft into a journal. Before that rename the old files are untouched. After it only
-renames remain, and if a kill interrupts those, whoever next opens the folder ends them.
+Swapping the whole folder would strand a shell inside it and break a symlink or a mount, and a
+kill between plain renames would leave half of each result, of which neither opens. So the new
+files are written to a hidden draft, and one rename turns the draft into a journal. Before that
+rename the old files are untouched. After it only renames remain, which whoever next opens the
+folder can finish.
 """
 
 import contextlib
 import os
 import shutil
-import sys
+import signal
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
+import filelock
 
 _DRAFT = ".lamfa-draft"
 _JOURNAL = ".lamfa-journal"
@@ -20,20 +24,23 @@ _JOURNAL = ".lamfa-journal"
 @contextlib.contextmanager
 def opened(folder: Path) -> Iterator[None]:
     """Keeps other processes out of `folder`, and ends any interrupted replacement."""
-    with _locked(folder):
-        _apply_journal(folder)
+    with contextlib.ExitStack() as stack:
+        # The lock is on the folder itself, so it leaves no file and needs no write access.
+        with contextlib.suppress(OSError):  # Windows and some network disks have no such lock.
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            filelock.lock_descriptor(descriptor)
+        _finish(folder)
         yield
 
 
 def replace_files(folder: Path, files: Mapping[str, bytes], remove: Iterable[str] = ()) -> None:
-    """Writes `files` and deletes `remove`, all or nothing. The folder must be `opened`."""
+    """Writes `files` in order and deletes `remove`, all or nothing. The folder must be `opened`."""
     with _draft(folder, files, remove) as draft:
-        try:
-            os.replace(draft, folder / _JOURNAL)
-            _apply_journal(folder)
-        except KeyboardInterrupt:
-            _apply_journal(folder)
-            raise
+        os.replace(draft, folder / _JOURNAL)
+        for name in files:
+            os.replace(folder / _JOURNAL / "write" / name, folder / name)
+        _finish(folder)
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -62,42 +69,43 @@ def rehearse(folder: Path, num_bytes: int) -> None:
 @contextlib.contextmanager
 def _draft(folder: Path, files: Mapping[str, bytes], remove: Iterable[str]) -> Iterator[Path]:
     draft = folder / _DRAFT
-    shutil.rmtree(draft, ignore_errors=True)
-    try:
-        for part, contents in (("write", files), ("remove", dict.fromkeys(remove, b""))):
-            (draft / part).mkdir(parents=True)
-            for name, content in contents.items():
-                with open(draft / part / name, "wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())  # Some disks report that they are full only here.
-        yield draft
-    finally:
+    with _uninterrupted():
         shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            for part, contents in (("write", files), ("remove", dict.fromkeys(remove, b""))):
+                (draft / part).mkdir()
+                for name, content in contents.items():
+                    with open(draft / part / name, "wb") as file:
+                        file.write(content)
+                        file.flush()
+                        os.fsync(file.fileno())  # Some disks report that they are full only here.
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
-def _apply_journal(folder: Path) -> None:
+def _finish(folder: Path) -> None:
     journal = folder / _JOURNAL
-    if not journal.is_dir():
-        return
-    for marker in sorted(journal.glob("remove/*")):
-        (folder / marker.name).unlink(missing_ok=True)
-    for file in sorted(journal.glob("write/*")):
-        os.replace(file, folder / file.name)
-    shutil.rmtree(journal)
+    if journal.is_dir() and not journal.is_symlink():
+        for marker in journal.glob("remove/*"):
+            (folder / marker.name).unlink(missing_ok=True)
+        for file in journal.glob("write/*"):
+            os.replace(file, folder / file.name)
+        shutil.rmtree(journal)
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    if sys.platform == "win32":  # It can neither open nor lock a folder.
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back until the block is over."""
+    if threading.current_thread() is not threading.main_thread():  # No signal arrives here.
         yield
         return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
+    held: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
     try:
-        with contextlib.suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
-        os.close(descriptor)
+        signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
+        if held:
+            signal.raise_signal(signal.SIGINT)

@@ -1,17 +1,20 @@
-"""Dataclasses to strict JSON and back, driven by their fields and type hints.
+"""Records to strict JSON and back, by their type hints.
 
 A field that is added to a record needs a default, which older files then load with.
 """
 
 import dataclasses
 import functools
+import io
 import json
 import math
-import types
 import typing
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
+import cattrs
+import cattrs.cols
+import cattrs.gen
 import numpy as np
 
 from lamfa_jax.automata import json_format
@@ -21,85 +24,126 @@ from lamfa_jax.automata.pdfa import PDFA
 # Strict JSON has no such numbers, so they are stored as the strings that `float` reads.
 _NOT_FINITE = ("inf", "-inf", "nan")
 _IN_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
-_hints = functools.cache(typing.get_type_hints)
+_IN_WORDS |= {list: "a list", dict: "an object"}
+_one_line = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def encode(value: Any, store: Callable[[np.ndarray], Any] = np.ndarray.tolist) -> Any:
-    """The value in JSON's types. `store` stands in for each table of an automaton."""
-    if isinstance(value, DFA | PDFA):
-        return json_format.to_json(value, store)
-    if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return {key: encode(item, store) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [encode(item, store) for item in value]
-    if hasattr(value, "tolist"):  # A NumPy or JAX number.
-        return encode(value.tolist(), store)
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+def encode(value: Any) -> Any:
+    """The value in JSON's types."""
+    return _converter(np.ndarray.tolist).unstructure(value)
 
 
-def decode(
-    hint: Any, data: Any, where: str, fetch: Callable[[Any], np.ndarray] = np.asarray
-) -> Any:
-    """The inverse of `encode` for a value of type `hint`. A ValueError names the bad field."""
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
-        (present,) = set(arguments) - {type(None)}
-        return None if data is None else decode(present, data, where, fetch)
-    if origin is typing.Literal:
-        _expect(data in arguments, where, f"one of {', '.join(map(repr, arguments))}", data)
-        return data
-    if origin is tuple:
-        _expect(isinstance(data, list), where, "a list", data)
-        return tuple(decode(arguments[0], x, f"{where}[{i}]", fetch) for i, x in enumerate(data))
-    if hint in (DFA, PDFA):
-        try:
-            automaton = json_format.from_json(data, fetch)
-        except ValueError as error:
-            raise ValueError(f"{where}: {error}") from error
-        _expect(isinstance(automaton, hint), where, f"a {hint.__name__}", automaton)
-        return automaton
-    if dataclasses.is_dataclass(hint):
-        return decode_record(hint, data, where, fetch)
-    if hint is float and (type(data) is int or data in _NOT_FINITE):
-        return float(data)
-    _expect(type(data) is hint, where, _IN_WORDS[hint], data)
-    return data
-
-
-def decode_record(
-    cls: Any, data: Any, where: str, fetch: Callable[[Any], np.ndarray] = np.asarray, **known: Any
-) -> Any:
-    """Builds a dataclass from `known` fields and `data`, whose other keys are ignored."""
-    _expect(isinstance(data, dict), where, "an object", data)
-    for field in dataclasses.fields(cls):
-        path = f"{where}.{field.name}".lstrip(".")
-        if field.name in known:
-            continue
-        if field.name in data:
-            known[field.name] = decode(_hints(cls)[field.name], data[field.name], path, fetch)
-        elif field.default is field.default_factory is dataclasses.MISSING:
-            raise ValueError(f"{path} is missing")
-    return cls(**known)
+def decode(hint: Any, data: Any, where: str) -> Any:
+    """The value of type `hint`, whatever other keys `data` has. A ValueError names the field."""
+    try:
+        return _converter(np.ndarray.tolist).structure(data, hint)
+    except (cattrs.BaseValidationError, ValueError) as error:
+        cause, _, field = cattrs.transform_error(error, where, _cause)[0].rpartition(" @ ")
+        raise ValueError((field + cause).lstrip(".: ")) from error
 
 
 def dumps(data: Any) -> bytes:
-    """Strict JSON in UTF-8, indented, with each row of a table on one line."""
+    """JSON in UTF-8, indented, with each row of a table on one line."""
     # Only a lone surrogate has no UTF-8 form, and its backslash form is also its JSON form.
     return (_indented(data, "") + "\n").encode("utf-8", "backslashreplace")
+
+
+def pack(value: Any) -> bytes:
+    """An .npz file, for automata that would take tens of megabytes as JSON.
+
+    Its array `index` is the value as JSON, in which each table is the name of another array.
+    """
+    tables: dict[str, Any] = {}
+
+    def store(table: np.ndarray) -> str:
+        tables[name := f"table{len(tables)}"] = table
+        return name
+
+    index = json.dumps(_converter(np.asarray).unstructure(value), default=store).encode()
+    packed = io.BytesIO()
+    np.savez_compressed(packed, index=np.frombuffer(index, np.uint8), **tables)
+    return packed.getvalue()
+
+
+def unpack(packed: bytes) -> Any:
+    """What `pack` wrote, ready for `decode`."""
+    with np.load(io.BytesIO(packed), allow_pickle=False) as archive:
+        tables = dict(archive)
+
+    def fetch(data: dict[str, Any]) -> dict[str, Any]:
+        return {key: tables.get(x, x) if isinstance(x, str) else x for key, x in data.items()}
+
+    return json.loads(tables.pop("index").tobytes(), object_hook=fetch)
+
+
+@functools.cache
+def _converter(store: Callable[[np.ndarray], Any]) -> cattrs.Converter:
+    """Unlike cattrs' default, it coerces nothing. `store` stands in for an automaton's tables."""
+    converter = cattrs.Converter()
+
+    def is_tuple(hint: Any) -> bool:
+        return tuple in (hint, typing.get_origin(hint))
+
+    def only(kind: type, hook: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        return lambda data, hint: hook(_exact(data, kind), hint)
+
+    converter.register_unstructure_hook_func(lambda cls: hasattr(cls, "tolist"), _plain)
+    converter.register_unstructure_hook_func(is_tuple, lambda x: converter.unstructure(list(x)))
+    converter.register_structure_hook_func(lambda x: typing.get_origin(x) is Literal, _choice)
+    converter.register_structure_hook_factory(
+        is_tuple, lambda x: only(list, cattrs.cols.homogenous_tuple_structure_factory(x, converter))
+    )
+    converter.register_structure_hook_factory(
+        dataclasses.is_dataclass,
+        lambda cls: only(dict, cattrs.gen.make_dict_structure_fn(cls, converter)),
+    )
+    for scalar in (bool, int, float, str):
+        converter.register_unstructure_hook(scalar, _plain)
+        converter.register_structure_hook(scalar, _exact)
+    for kind in (DFA, PDFA):
+        converter.register_unstructure_hook(kind, lambda x: json_format.to_json(x, store))
+        converter.register_structure_hook(kind, _automaton)
+    return converter
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # From NumPy or JAX.
+        return encode(value.tolist())
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _exact(data: Any, kind: type) -> Any:
+    if kind is float and (type(data) is int or data in _NOT_FINITE):
+        return float(data)
+    if type(data) is not kind:
+        raise ValueError(f"must be {_IN_WORDS[kind]}, not {data!r:.60}")
+    return data
+
+
+def _choice(data: Any, hint: Any) -> Any:
+    if data not in (choices := typing.get_args(hint)):
+        raise ValueError(f"must be one of {', '.join(map(repr, choices))}, not {data!r:.60}")
+    return data
+
+
+def _automaton(data: Any, kind: type) -> Any:
+    if not isinstance(automaton := json_format.from_json(data), kind):
+        raise ValueError(f"must be a {kind.__name__}, not a {type(automaton).__name__}")
+    return automaton
+
+
+def _cause(error: BaseException, _: Any) -> str:
+    """What follows the field's name in a message."""
+    if isinstance(error, KeyError):
+        return " is missing"
+    return f" {error}" if str(error).startswith("must ") else f": {error}"
 
 
 def _indented(data: Any, margin: str) -> str:
     inner = margin + "  "
     if isinstance(data, dict) and data:
-        lines = [f"{inner}{_indented(key, '')}: {_indented(x, inner)}" for key, x in data.items()]
+        lines = [f"{inner}{_one_line(key)}: {_indented(x, inner)}" for key, x in data.items()]
         return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
     if isinstance(data, list) and data and isinstance(data[0], dict | list):
         return "[\n" + ",\n".join(inner + _indented(x, inner) for x in data) + f"\n{margin}]"
-    return json.dumps(data, ensure_ascii=False, allow_nan=False)
-
-
-def _expect(holds: bool, where: str, expected: str, found: Any) -> None:
-    if not holds:
-        raise ValueError(f"{where} must be {expected}, not {found!r:.60}")
+    return _one_line(data)

@@ -1,18 +1,28 @@
-"""The records that an extraction returns."""
+"""The two kinds of result, of a language model and of a classifier, and the evidence in them."""
 
 import dataclasses
 import functools
-import os
-from typing import Literal
+from collections.abc import Iterator, Sequence
 
-from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import RegexResult, to_regex
 from lamfa_jax.automata.table import Word
+from lamfa_jax.results.base import BaseResult
+from lamfa_jax.results.base import StopReason as StopReason
+from lamfa_jax.results.base import Verdict as Verdict
+from lamfa_jax.results.summary import Row, counted, first_rows, percent, show_word
 
-Verdict = Literal["regular", "approximate"]
-StopReason = Literal["converged", "time_limit", "state_limit", "sample_limit"]
+_NEGLIGIBLE = 0.001
+_SHOWN_DISAGREEMENTS = 2
+_SHOWN_FAULTS = 5  # Of each kind.
+_SHOWN_SIZES = 12
+_SHORT_REGEX, _FEW_STATES = 200, 30
+_STOPS = {
+    "time_limit": "the search ran out of time, so a longer one may do better",
+    "state_limit": "the search wanted more states than max_states allows",
+    "sample_limit": "more samples (num_samples, max_nodes) may change the result",
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,9 +40,17 @@ class Disagreement:
     """A word that just one of the model and the automaton allows."""
 
     word: Word
-    position: int  # Index of the first step that one of them forbids; len(word) is stopping.
+    position: int  # From 0, of the first step that one of them forbids; len(word) is stopping.
     model_allows: bool
     model_log_prob: float  # Nats, stopping included; may be -inf.
+
+    def describe(self, symbols: Sequence[str]) -> str:
+        """For a person, and so with the symbols counted from 1."""
+        stops = self.position == len(self.word)
+        step = "stopping there" if stops else f"symbol {self.position + 1}"
+        allows, forbids = ("model", "automaton") if self.model_allows else ("automaton", "model")
+        word = show_word(self.word, symbols)
+        return f"{word}: the {allows} allows it, the {forbids} forbids {step}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,6 +93,13 @@ class Bounds:
     length: int
     confidence: float
 
+    def describe(self) -> str:
+        return (
+            f"at most {percent(self.missed)} of the model's strings are rejected, and "
+            f"{percent(self.extra)} of the rule's forbidden "
+            f"(to length {self.length:,}, with {100 * self.confidence:g}% confidence)"
+        )
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -96,18 +121,25 @@ class Settings:
     max_nodes: int
     used_is_valid: bool  # The paper's selection rule saw the true language.
 
+    def describe_tokens(self) -> str:
+        start = "no start token" if self.bos_id is None else f"start id {self.bos_id}"
+        ends = ", ".join(map(str, self.eos_ids))
+        end = f"end id{'s' * (len(self.eos_ids) > 1)} {ends}" if ends else "no end token"
+        start += " (assumed)" * ("bos_id" in self.assumed)
+        end += " (assumed)" * ("eos_id" in self.assumed)
+        length = "" if self.length is None else f"; words end at length {self.length}"
+        return f"{start}; {end}{length}"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
-    """An automaton extracted from a model, with the evidence for it."""
+class Result(BaseResult):
+    """An automaton extracted from a language model, with the evidence for it."""
 
-    dfa: DFA
+    FORMAT = "lamfa-result"
+
     pdfa: PDFA
     regex: str | None
     regex_reason: str | None  # Why there is no regex, or how it spells long symbols.
-    verdict: Verdict
-    verdict_reason: str
-    stop_reason: StopReason
     frontier: tuple[FrontierPoint, ...]  # By size.
     disagreements: tuple[Disagreement, ...]  # Shortest first.
     agreement: tuple[Agreement, ...]  # By length.
@@ -115,29 +147,47 @@ class Result:
     cut: float  # The model allows a step whose probability is above this: the largest of `cuts`.
     notes: tuple[str, ...]  # Further sentences for the summary.
     settings: Settings
-    model_calls: int  # Batches sent to the model.
-    seconds: float
     hidden_states: tuple[HiddenState, ...] = ()  # A few hundred, for a picture.
     cuts: tuple[float, ...] = ()  # For each of `dfa.symbols`, then for stopping; or all are `cut`.
     bounds: Bounds | None = None
 
-    def __repr__(self) -> str:
-        return f"Result(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"
+    def _size(self) -> str:
+        states, weighted = self.dfa.num_states, self.pdfa.num_states
+        return f"{states}" if states == weighted else f"{states} ({weighted} with probabilities)"
 
-    def _repr_html_(self) -> str:
-        return views.renderer().to_notebook_html(self)
+    def detail_rows(self) -> Iterator[Row]:
+        fit, settings = self.fit, self.settings
+        accepted = f"accepts {percent(fit.coverage)} of the model's samples"
+        yield "fit", f"KL {fit.kl:.3g} nats per string; {accepted}"
+        if self.bounds:
+            yield "bounds", self.bounds.describe()
+        yield "cut", self._describe_cut()
+        if fit.truncated >= _NEGLIGIBLE:
+            limit = f"max_len={settings.max_len}"
+            yield "cut short", f"{percent(fit.truncated)} of the samples reached {limit} unfinished"
+        if fit.outside_mass >= _NEGLIGIBLE:
+            mass = f"{percent(fit.outside_mass)} of the model's mass per step"
+            yield "outside", f"{mass} is on tokens outside the alphabet"
+        found = [disagreement.describe(self.dfa.symbols) for disagreement in self.disagreements]
+        yield from first_rows("disagree", found, _SHOWN_DISAGREEMENTS)
+        if self.stop_reason != "converged":
+            yield "stopped", f"{self.stop_reason}: {_STOPS[self.stop_reason]}"
+        if settings.used_is_valid:
+            yield "selection", "the paper's rule, by valid rate: it saw the true language"
+        yield from (("note", note) for note in self.notes)
+        yield "tokens", settings.describe_tokens()
+        if settings.eos_ids and ("eos_id" in settings.assumed or fit.truncated > 0.5):
+            yield "", "if the model has no end token, pass eos_id=None, and length=n for words of n"
+        calls = counted(self.model_calls, "model call")
+        yield "time", f"{self.seconds:.1f} s and {calls}, by method {settings.method}"
 
-    def summary(self) -> str:
-        """A few lines for a person."""
-        from lamfa_jax.results.summary import summarize  # That module reads results.
-
-        return summarize(self)
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the result, its diagram and its report to `folder`, whole or not at all."""
-        from lamfa_jax.results.storage import save_result  # That module builds results.
-
-        save_result(self, folder)
+    def _describe_cut(self) -> str:
+        cost = f"hold {percent(self.fit.cut_mass)} of the model's mass per step"
+        if not self.cut > 0:
+            return f"forbidden steps {cost}" if self.fit.cut_mass > 0 else "none"
+        low, high = f"{min(self.cuts, default=self.cut):.2g}", f"{self.cut:.2g}"
+        cut = high if low == high else f"{low} to {high}, by symbol,"
+        return f"steps at or below probability {cut} are forbidden; they {cost}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -157,6 +207,10 @@ class Fault:
     accepted: bool  # By the network.
     seconds: float  # From the start until it was found.
 
+    def describe(self, symbols: Sequence[str]) -> str:
+        verb = "accepts" if self.accepted else "rejects"
+        return f"{verb} {show_word(self.word, symbols)}, after {self.seconds:.2f} s"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LStarSettings:
@@ -170,14 +224,12 @@ class LStarSettings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class LStarResult:
+class LStarResult(BaseResult):
     """An automaton learned from a classifier, with every hypothesis on the way to it."""
 
-    dfa: DFA  # The last hypothesis.
-    verdict: Verdict
-    verdict_reason: str
-    stop_reason: StopReason
-    hypotheses: tuple[DFA, ...]  # In order, and each minimal.
+    FORMAT = "lamfa-lstar-result"
+
+    hypotheses: tuple[DFA, ...]  # In order, and each minimal. The last is `dfa`.
     counterexamples: tuple[Word, ...]  # Number i refutes hypothesis i.
     refutations: tuple[Refutation, ...]  # One for each counterexample.
     faults: tuple[Fault, ...]  # Against the intended language, or else the simplest hypothesis.
@@ -186,8 +238,6 @@ class LStarResult:
     simplest_fit: float | None  # The mean of its accuracy on accepted and on rejected words.
     settings: LStarSettings
     queries: int  # Words whose label was asked for, of the network or of the cache.
-    model_calls: int  # Batches sent to the network.
-    seconds: float
 
     @functools.cached_property
     def _regex(self) -> RegexResult:
@@ -203,20 +253,40 @@ class LStarResult:
         """Why there is no regex, or how it spells long symbols."""
         return self._regex.reason
 
-    def __repr__(self) -> str:
-        return f"LStarResult(regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict})"
+    def _regex_rows(self) -> Iterator[Row]:
+        """The long regex of a hypothesis known to be unfinished would only bury the faults."""
+        if self.verdict == "approximate" and (size := len(self.regex or "")) > _SHORT_REGEX:
+            yield "regex", f"{size:,} characters, not shown"
+        else:
+            yield from super()._regex_rows()
 
-    def _repr_html_(self) -> str:
-        return views.renderer().to_notebook_html(self)
+    def fault_heading(self) -> str | None:
+        """What the faults are measured against, or None if there is nothing to say."""
+        if self.has_intended:
+            found = "the shortest words found" if self.faults else "no word was found"
+            return f"{found} on which the network leaves the intended language"
+        if self.simplest is None or not self.faults:
+            return None
+        dfa = self.hypotheses[self.simplest]
+        pattern = to_regex(dfa, _SHORT_REGEX).pattern if dfa.num_states <= _FEW_STATES else None
+        rule = " ".join(filter(None, [pattern, "with", counted(dfa.num_states, "state")]))
+        fit = f"fits {percent(self.simplest_fit or 0)} of a sample"
+        return f"hypothesis {self.simplest}, {rule}, {fit}, but not these words"
 
-    def summary(self) -> str:
-        """A few lines for a person."""
-        from lamfa_jax.results.lstar_summary import summarize  # That module reads results.
+    def _fault_rows(self) -> Iterator[Row]:
+        if heading := self.fault_heading():
+            yield "faults", heading
+        for accepted in (True, False):
+            found = [x.describe(self.dfa.symbols) for x in self.faults if x.accepted == accepted]
+            yield from first_rows("", found, _SHOWN_FAULTS)
 
-        return summarize(self)
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the result, its diagram and its report to `folder`, whole or not at all."""
-        from lamfa_jax.results.storage import save_result  # That module builds results.
-
-        save_result(self, folder)
+    def detail_rows(self) -> Iterator[Row]:
+        if self.stop_reason != "converged":
+            yield "stopped", f"{self.stop_reason}: the result is the last full hypothesis"
+        sizes = [f"{dfa.num_states}" for dfa in self.hypotheses]
+        count = f"{len(sizes):,} hypothes{'i' if len(sizes) == 1 else 'e'}s"
+        if len(sizes) > _SHOWN_SIZES:
+            sizes[_SHOWN_SIZES - 2 : -1] = ["..."]
+        yield "learning", f"{count}, of {', '.join(sizes)} state{'s' * (sizes != ['1'])}"
+        cost = f"{self.queries:,} queries and {self.model_calls:,} model calls"
+        yield "time", f"{self.seconds:.2f} s, {cost}, by method {self.settings.method}"

@@ -1,14 +1,17 @@
-"""Opens an automaton wherever it comes from: a saved result, an export, or another tool."""
+"""Opens a saved result, or an automaton from a result, an export or another tool."""
 
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
 from lamfa_jax.automata import aalpy_dot, att, json_format
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
+from lamfa_jax.automata.regex import RegexResult
 from lamfa_jax.automata.text import read_text
 from lamfa_jax.results import atomic, records, storage
+from lamfa_jax.results.result import LStarResult, Result
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +20,34 @@ class Loaded:
 
     dfa: DFA  # Minimal.
     pdfa: PDFA | None = None  # Of a language model's result, or a probabilistic JSON export.
+
+
+def load_result(folder: storage.Folder) -> Result | LStarResult:
+    """Reads what a result's `save` wrote, given the folder or its result.json.
+
+    The result remembers the folder's other files and keys, and saves them again. Raises
+    ValueError, naming the file and the cause, if it is missing, damaged, not a result, or
+    from a newer release.
+    """
+    with storage.reading(folder, storage.RESULT) as (data, origin):
+        is_lstar = data["format"] == LStarResult.FORMAT
+        result = _lstar_result(data) if is_lstar else records.decode(Result, data, "")
+    result.remember(origin)
+    return result
+
+
+def _lstar_result(data: dict[str, Any]) -> LStarResult:
+    result = records.decode(LStarResult, data, "")
+    count = len(result.counterexamples)
+    if count != len(result.refutations) or len(result.hypotheses) - count not in (0, 1):
+        raise ValueError("counterexamples, refutations and hypotheses do not pair up")
+    if result.simplest not in (None, *range(len(result.hypotheses))):
+        raise ValueError(f"simplest must be the index of a hypothesis, not {result.simplest}")
+    if "regex" not in data:
+        raise ValueError("regex is missing")
+    texts = (records.decode(str | None, data.get(name), name) for name in ("regex", "regex_reason"))
+    vars(result)["_regex"] = RegexResult(*texts)  # As saved, even if this release finds another.
+    return result
 
 
 def load_automaton(path: str | os.PathLike[str]) -> Loaded:
@@ -57,17 +88,14 @@ def _parse_att(text: str) -> DFA:
 
 
 def _parse_json(file: Path, text: str) -> Loaded:
-    data = storage.parse_document(file, text, (*storage.RESULT_FORMATS, storage.AUTOMATON_FORMAT))
-    storage.check_version(file, data)
-    try:
-        if data["format"] in storage.RESULT_FORMATS:
-            dfa = records.decode(DFA, data.get("dfa"), "dfa")
-            if data["format"] == storage.LSTAR_FORMAT:
-                return Loaded(dfa.minimize())
-            return Loaded(dfa.minimize(), records.decode(PDFA, data.get("pdfa"), "pdfa"))
+    formats = (Result.FORMAT, LStarResult.FORMAT, storage.AUTOMATON_FORMAT)
+    data = storage.parse_document(file, text, formats)
+    with storage.damage_in(file):
+        if data["format"] != storage.AUTOMATON_FORMAT:
+            dfa = records.decode(DFA, data.get("dfa"), "dfa").minimize()
+            weighted = data["format"] == Result.FORMAT
+            return Loaded(dfa, records.decode(PDFA, data.get("pdfa"), "pdfa") if weighted else None)
         automaton = json_format.from_json(data)
-    except ValueError as error:
-        raise ValueError(f"{file} is damaged: {error}") from error
     if isinstance(automaton, PDFA):
         return Loaded(automaton.to_dfa(), automaton)
     return Loaded(automaton.minimize())

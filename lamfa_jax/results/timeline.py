@@ -1,9 +1,9 @@
 """How a model's rule changes along a training run. docs/files.md has the format."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-import lamfa_jax
 from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
@@ -11,10 +11,7 @@ from lamfa_jax.results import records, storage
 from lamfa_jax.results.result import Fit, StopReason, Verdict
 from lamfa_jax.results.summary import percent, printable, show_word
 
-FOLDER = storage.FolderKind("watch.json", "lamfa-watch")
-VERSION = 1
 PLOT = "watch.svg"
-FILES = (FOLDER.index_name, PLOT)
 HEADING = "   step  states        KL  accepted  verdict      language"
 _SHOWN_REGEX = 60
 
@@ -35,12 +32,16 @@ class Moment:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Timeline:
+class Timeline(storage.Stored):
     """The automata of a training run's checkpoints, by step."""
+
+    INDEX = storage.TIMELINE
+    FORMAT = "lamfa-watch"
 
     moments: tuple[Moment, ...]
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, origin: storage.Origin) -> None:
+        super().__post_init__(origin)
         if not self.moments:
             raise ValueError("there are no checkpoints")
 
@@ -60,9 +61,22 @@ class Timeline:
         rows = [table_row(moment, first=not index) for index, moment in enumerate(self.moments)]
         return "\n".join([HEADING, *rows, conclusion(self)])
 
-    def save(self, folder: storage.Folder) -> None:
-        """Writes the data, the plot and each new automaton to `folder`, whole or not at all."""
-        save_timeline(self, folder)
+    def index_fields(self) -> dict[str, Any]:
+        return records.encode({"settled_at": self.settled_at, "moments": self.moments})
+
+    def data_files(self) -> dict[str, Any]:
+        return {f"step-{moment.step}.json": moment.dfa for moment in new_languages(self.moments)}
+
+    def pictures(self) -> dict[str, str]:
+        return {PLOT: self._repr_svg_()}
+
+
+def load_timeline(folder: storage.Folder) -> Timeline:
+    """As `load_result`, for what a timeline's `save` or `lamfa watch` wrote."""
+    with storage.reading(folder, storage.TIMELINE) as (data, origin):
+        timeline = records.decode(Timeline, data, "")
+    timeline.remember(origin)
+    return timeline
 
 
 def new_languages(moments: Sequence[Moment]) -> list[Moment]:
@@ -101,24 +115,3 @@ def conclusion(timeline: Timeline) -> str:
     if timeline.settled_at == timeline.moments[-1].step:
         return "The language changed at the last checkpoint."
     return f"The language is the same from step {timeline.settled_at} on."
-
-
-def save_timeline(timeline: Timeline, folder: storage.Folder, **extra_fields: object) -> None:
-    """`Timeline.save`, with further fields at the top level of watch.json."""
-    files = dict(_automata(timeline)) | {PLOT: timeline._repr_svg_().encode()}
-    document = {
-        "format": FOLDER.format,
-        "version": VERSION,
-        "written_by": f"lamfa-jax {lamfa_jax.__version__}",
-        "settled_at": timeline.settled_at,
-        "files": sorted([FOLDER.index_name, *files]),
-        **extra_fields,
-        "moments": timeline.moments,
-    }
-    files[FOLDER.index_name] = records.dumps(records.encode(document))
-    storage.save_files(folder, files, FOLDER)
-
-
-def _automata(timeline: Timeline) -> Iterator[tuple[str, bytes]]:
-    for moment in new_languages(timeline.moments):
-        yield f"step-{moment.step}.json", storage.automaton_json(moment.dfa)

@@ -1,8 +1,8 @@
 """Watching a rule form: the library call, the training behind the command, and the files."""
 
-import dataclasses
 import json
-import math
+import re
+import signal
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
@@ -10,29 +10,27 @@ import jax
 import numpy as np
 import pytest
 
-from lamfa_jax import DFA, load_result
-from lamfa_jax.cli import runtime
+from lamfa_jax import DFA, load_result, load_timeline
 from lamfa_jax.cli.main import main
 from lamfa_jax.data.dataset import DataConfig, make_dataset
-from lamfa_jax.learners import watch as watching
 from lamfa_jax.learners.watch import watch
 from lamfa_jax.models import api, history
 from lamfa_jax.models.config import ModelConfig, TrainConfig
-from lamfa_jax.results import records
 from lamfa_jax.results.sources import load_automaton
-from lamfa_jax.results.timeline import Moment, Timeline
+from lamfa_jax.results.timeline import Timeline
 from lamfa_jax.teachers.known import play
-from tests.example_results import ODD_SYMBOLS, parity_result
+from tests.cli.test_run import start
+from tests.example_results import parity_result
 
-STORED = Path(__file__).parent / "stored" / "watch_v1"
+STORED = Path(__file__).parents[1] / "stored" / "watch_v1"
 DATA = DataConfig(regex="(ab)+c", num_strings=200, max_len=9)
 FLAGS = ["--regex=(ab)+c", "--num_strings=200", "--max_len=9", "--model=lstm", "--steps=230"]
+BRIEF = ["--restarts=1", "--num_samples=300", "--sample_max_len=12"]
 MODEL, TRAINING = ModelConfig("lstm"), TrainConfig(steps=230, restarts=1)
 
 
 def stored_timeline():
-    data = json.loads((STORED / "watch.json").read_bytes())
-    return Timeline(records.decode(tuple[Moment, ...], data["moments"], "moments"))
+    return Timeline(load_timeline(STORED).moments)
 
 
 def same(first, second):
@@ -87,24 +85,6 @@ def test_saving_again_drops_old_steps_and_leaves_a_result_alone(tmp_path):
     assert load_result(tmp_path).regex == "(1|01*0)*"
 
 
-@pytest.mark.parametrize("steps", [(0, 10, 100, 1000), (0, 100, 200, 300), (4, 5, 6, 10**9)])
-@pytest.mark.parametrize("kl", [0.0, math.inf, math.nan])
-def test_the_plot_marks_each_change_at_its_step(steps, kl):
-    regex = "|".join(symbol for symbol in ODD_SYMBOLS if symbol != "\n")
-    fit = parity_result(kl=kl).fit
-    moments = [
-        dataclasses.replace(moment, step=step, regex=regex, fit=fit)
-        for moment, step in zip(stored_timeline().moments, steps, strict=True)
-    ]
-    text = Timeline(tuple(moments))._repr_svg_()
-    picture = ET.fromstring(text)
-    dots = {dot[0].text: dot.get("cx") for dot in picture.findall("{*}circle")}
-    (mark,) = picture.findall("{*}polyline[@class='change']")
-    assert mark.get("points").startswith(dots[f"step {steps[2]}: 2 states"] + ",")
-    assert regex in picture.itertext()
-    assert all(math.isfinite(float(dot.get("cy"))) for dot in picture.findall("{*}circle"))
-
-
 @pytest.fixture(scope="module")
 def dataset():
     return make_dataset(DATA)
@@ -148,11 +128,8 @@ def test_an_interrupted_run_resumes_and_a_finished_one_is_reused(dataset, tmp_pa
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch):
-    monkeypatch.setattr(runtime, "start_jax", lambda: None)  # It sets up the whole process.
-    flags = [*FLAGS, "--restarts=1", "--num_samples=300", "--sample_max_len=12"]
-    flags += ["--checkpoint_dir=", f"--out_dir={tmp_path}"]
-    return lambda *more: main(["watch", *flags, *more])
+def command(tmp_path, cache):
+    return lambda *more: main(["watch", *FLAGS, *BRIEF, f"--out_dir={tmp_path}", *more])
 
 
 def test_the_command_prints_a_table_and_saves_the_plot(command, tmp_path, capsys):
@@ -164,20 +141,19 @@ def test_the_command_prints_a_table_and_saves_the_plot(command, tmp_path, capsys
     assert last.accepts("ababc") and not last.accepts("cba")
     data = json.loads((tmp_path / "watch.json").read_bytes())
     assert (data["flags"]["steps"], data["flags"]["num_checkpoints"]) == (230, 2)
-    assert ET.parse(tmp_path / "watch.svg").findall("{*}polyline[@class='change']")
+    assert load_timeline(tmp_path).settled_at == 230
+    assert ET.parse(tmp_path / "watch.svg").getroot().tag.endswith("svg")
 
 
-def test_ctrl_c_keeps_the_finished_rows(command, tmp_path, monkeypatch):
-    results = [parity_result()]
-
-    def extract(*_, **__):
-        if not results:
-            raise KeyboardInterrupt
-        return results.pop()
-
-    monkeypatch.setattr(watching, "extract_dfa", extract)
-    assert command() == 130
-    assert len(json.loads((tmp_path / "watch.json").read_bytes())["moments"]) == 1
+def test_ctrl_c_keeps_the_finished_rows(tmp_path):
+    process = start(tmp_path, *FLAGS, *BRIEF, f"--out_dir={tmp_path}", command="watch")
+    assert [process.stdout.readline().split()[0] for _ in range(2)] == ["step", "0"]
+    process.send_signal(signal.SIGINT)
+    assert (
+        re.fullmatch("lamfa: interrupted.*\n", process.communicate()[1])
+        and process.returncode == 130
+    )
+    assert load_timeline(tmp_path).moments[0].step == 0
 
 
 def test_bad_flags_and_a_taken_name_are_found_before_training(command, tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""The folder of an L* result, the commands that open it, and its report."""
+"""The folder of an L* result, and the commands that open it."""
 
 import dataclasses
 import json
@@ -10,11 +10,10 @@ import pytest
 from lamfa_jax import DFA, LStarResult, extract_lstar, load_result
 from lamfa_jax.cli.main import main
 from lamfa_jax.results import records, storage
-from tests.acceptors_playing import brackets, exact, whole_words
-from tests.example_results import ODD_SYMBOLS, parity_result
-from tests.test_report import MARKUP, browser, show, texts, trace  # noqa: F401
+from tests.acceptors_playing import whole_words
+from tests.example_results import parity_result
 
-STORED = Path(__file__).parent / "stored" / "lstar_result_v1"
+STORED = Path(__file__).parents[1] / "stored" / "lstar_result_v1"
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +32,7 @@ def test_the_stored_example_opens():
 
 
 def test_a_saved_result_comes_back_whole(result, tmp_path):
-    storage.save_result(result, tmp_path, {"flags.json": "{}"}, {"score": {"exact": False}})
+    storage.save(result, tmp_path, {"score": {"exact": False}}, {"flags.json": b"{}"})
     loaded, document = load_result(tmp_path), json.loads((tmp_path / "result.json").read_bytes())
     assert records.encode(loaded) == records.encode(result)
     assert loaded.summary() == result.summary()
@@ -83,26 +82,3 @@ def test_diff_export_and_check_open_it(tmp_path, capsys):
     assert "1 of 2 sequences" in capsys.readouterr().err
     assert main(["export", str(STORED), "--format=json", "--probabilities"]) == 2
     assert "gives no probabilities" in capsys.readouterr().err
-
-
-def test_the_report_slides_through_the_hypotheses(result, show):  # noqa: F811
-    page = show(result)
-    assert texts(page, "#verdict strong, #regex") == ["regular", result.regex]
-    assert texts(page, "#faults td")[:2] == ["'0110'", "rejects"]
-    assert len(texts(page, "#counterexamples tbody tr")) == len(result.counterexamples)
-    page.click("#faults button")
-    assert page.text_content("#outcome").startswith("Rejected")
-    page.fill("#slider", str(result.simplest))
-    assert page.text_content("#outcome").startswith("Accepted")
-    assert "the network rejects '0110'" in page.text_content("#stop")
-    assert "<svg" in result._repr_html_()
-
-
-def test_the_report_of_a_long_run_or_of_odd_symbols(show):  # noqa: F811
-    page = show(extract_lstar(brackets(), max_states=24))
-    assert "The slider stops at 21 of the" in page.text_content("#hypotheses")
-    assert trace(page, "((x))").startswith("Accepted")
-    symbols = tuple(dict.fromkeys((*MARKUP, *ODD_SYMBOLS)))
-    dfa = DFA.from_edges(symbols, {(0, x): 1 for x in MARKUP}, [1])
-    page = show(extract_lstar(exact(dfa), intended=lambda word: False))
-    assert texts(page, "#faults button") == [repr([x]) for x in MARKUP]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from lamfa_jax import DFA
-from lamfa_jax.results.result import Disagreement
+from lamfa_jax.results.result import Bounds, Disagreement
 from lamfa_jax.results.summary import percent, show_word
 from tests.example_results import ODD_SYMBOLS, parity_result
 
@@ -38,6 +38,13 @@ def test_a_clean_result_says_no_more_than_it_must():
         ({"dfa": DFA.from_edges("01", {}, [0])}, "states    1 (2 with probabilities)"),
         ({"cut": 0.0, "cut_mass": 0.0}, "cut       none\n"),
         ({"cut": 0.0}, "cut       forbidden steps hold 0.04%"),
+        ({"cuts": (0.02, 0.001, 0.005)}, "probability 0.001 to 0.02, by symbol, are forbidden"),
+        ({"cuts": (0.02, 0.02, 0.02)}, "probability 0.02 are forbidden"),
+        (
+            {"bounds": Bounds(missed=0.001, extra=0.02, length=88, confidence=0.999)},
+            "bounds    at most 0.10% of the model's strings are rejected, and 2.00% of the rule's "
+            "forbidden (to length 88, with 99.9% confidence)",
+        ),
         ({"truncated": 0.03}, "3.00% of the samples reached max_len=88"),
         ({"outside_mass": 0.05}, "outside   5.00%"),
         ({"stop_reason": "time_limit"}, "stopped   time_limit"),

@@ -8,6 +8,7 @@ import math
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,13 +17,15 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, PDFA, load_result
-from lamfa_jax.results import records
-from lamfa_jax.results.result import FrontierPoint
-from lamfa_jax.results.storage import FILES, check_writable, save_result
+from lamfa_jax.results import records, storage
+from lamfa_jax.results.result import Bounds, FrontierPoint
+from lamfa_jax.results.storage import save as save_with
 from tests.example_results import ODD_SYMBOLS, parity_result
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests" / "stored" / "result_v1"
+FILES = {"result.json", "frontier.npz", "settings.json", "report.html"}
+FILES |= {"automaton.json", "automaton.dot", "automaton.svg"}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, limits or locks")
 
 
@@ -39,18 +42,24 @@ def contents(folder):
     return {file.name: file.is_file() and file.read_bytes() for file in folder.iterdir()}
 
 
+def check_writable(folder):
+    storage.check_writable(folder, FILES)
+
+
 def other_result():
+    """It differs from `parity_result()` in every file."""
     return parity_result(("a", "b"), regex="(b|ab*a)*", seed=8)
 
 
 def run_python(code, *args, **env):
-    prelude = "import os, sys\nfrom tests.test_storage import *\n"
+    prelude = "import os, sys\nfrom tests.results.test_storage import *\n"
     command = [sys.executable, "-c", prelude + code, *map(str, args)]
     return subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True)
 
 
 def test_everything_comes_back(tmp_path):
     result = parity_result(notes=("A note.",), kl=math.inf, min_prob=1e-300, bos_id=None)
+    result = dataclasses.replace(result, cuts=(0.01, 0.02, 0.0), bounds=Bounds(0.1, 0.2, 88, 0.95))
     result.save(tmp_path / "new" / "run")
     assert plain(load_result(tmp_path / "new" / "run")) == plain(result)
     assert plain(load_result(tmp_path / "new" / "run" / "result.json")) == plain(result)
@@ -75,7 +84,7 @@ def test_degenerate_automata_come_back(tmp_path, pdfa):
 
 def test_json_is_strict_and_takes_numpy_numbers(tmp_path):
     result = parity_result(kl=np.float32("nan"), model_calls=np.int64(3))
-    save_result(result, tmp_path, {"notes.txt": "é"}, {"score": {"best": -math.inf}})
+    save_with(result, tmp_path, {"score": {"best": -math.inf}}, {"notes.txt": "é".encode()})
     data = json.loads((tmp_path / "result.json").read_bytes(), parse_constant=pytest.fail)
     assert (data["regex"], data["verdict"], data["num_states"]) == ("(1|01*0)*", "regular", 2)
     assert (data["version"], data["model_calls"], data["score"]) == (1, 3, {"best": "-inf"})
@@ -96,6 +105,7 @@ def test_the_stored_version_1_still_opens():
     assert result.disagreements[0].model_log_prob == -math.inf
     assert (result.agreement[0].share, result.fit.kl, result.fit.coverage) == (0.97, 0.0125, 0.998)
     assert (result.settings.seed, result.settings.prompt, result.model_calls) == (7, (4, 5), 1234)
+    assert (result.bounds, result.cuts) == (None, ())
 
 
 def test_a_new_field_takes_its_default_and_an_unknown_one_is_ignored():
@@ -155,6 +165,7 @@ def test_a_file_saved_again_by_an_editor_opens(tmp_path, encoding):
         ('"seconds": 2.5,', '"seconds": 2.', "damaged: it is not valid JSON"),
         ('"wer": 0.25,', "", "fit.wer is missing"),
         ('"seed": 7', '"seed": true', "settings.seed must be a whole number"),
+        ('"fit": {', '"fit": [], "other": {', "fit must be an object"),
         ('"regular"', '"maybe"', "verdict must be one of"),
         ("[true, false]", '[true, "false"]', 'dfa: "accepting" must hold true or false'),
         ("[1, 0],", "[1, 9],", "dfa: delta leads to state 9"),
@@ -185,7 +196,7 @@ def test_missing_and_mismatched_files_are_named(tmp_path):
 @pytest.mark.parametrize("name", [".", "../link"])
 def test_saving_again_replaces_the_result_and_nothing_else(tmp_path, monkeypatch, name):
     folder = tmp_path / "run"
-    save_result(parity_result(), folder, {"extra.txt": "belongs to the first result"})
+    save_with(parity_result(), folder, files={"extra.txt": b"belongs to the first result"})
     (folder / "mine.txt").write_bytes(b"mine")
     (tmp_path / "link").symlink_to(folder)
     monkeypatch.chdir(folder)
@@ -208,9 +219,9 @@ def test_a_users_file_with_one_of_our_names_is_kept(tmp_path, name, write):
 def test_extras_cannot_replace_parts_of_the_result(tmp_path):
     for name in ("result.json", "../outside.txt"):
         with pytest.raises(ValueError, match="name of an extra file"):
-            save_result(parity_result(), tmp_path, {name: ""})
+            save_with(parity_result(), tmp_path, files={name: b""})
     with pytest.raises(ValueError, match="already a field"):
-        save_result(parity_result(), tmp_path, extra_fields={"regex": "a"})
+        save_with(parity_result(), tmp_path, fields={"regex": "a"})
 
 
 def test_checking_leaves_nothing_and_names_a_bad_path(tmp_path):
@@ -281,6 +292,7 @@ def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(tmp_path):
     whole = whole_folders(tmp_path)
     folders = [shutil.copytree(tmp_path / "old", tmp_path / str(step)) for step in STEPS]
     code = """
+other_result().save(f"{sys.argv[1]}/warm")  # So that no child need import what draws.
 for step in STEPS:
     if not os.fork():
         os.fsync, os.replace = dying_at(step, lambda: os._exit(9))
@@ -298,9 +310,17 @@ for step in STEPS:
         assert contents(folder) == whole[8]
 
 
+@pytest.fixture
+def ctrl_c_is_on():
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # Off in a background job.
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("ctrl_c_is_on")
 def test_ctrl_c_at_any_step_leaves_the_old_result_or_the_new(tmp_path, monkeypatch):
     def interrupt():
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
 
     whole = whole_folders(tmp_path)
     for step in STEPS:
@@ -310,6 +330,16 @@ def test_ctrl_c_at_any_step_leaves_the_old_result_or_the_new(tmp_path, monkeypat
                 patch.setattr(os, name, function)
             other_result().save(folder)
         assert contents(folder) in whole.values()
+
+
+def test_a_journal_that_the_first_release_left_is_finished(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "run")
+    newer = shutil.copytree(STORED.with_name("lstar_result_v1"), folder / ".lamfa-journal/write")
+    (newer / "automaton.dot").replace(folder / "automaton.dot")
+    newer.with_name("remove").mkdir()
+    (newer.with_name("remove") / "frontier.npz").touch()
+    assert load_result(folder).queries == 19_749
+    assert contents(folder) == contents(STORED.with_name("lstar_result_v1"))
 
 
 @posix_only

@@ -1,4 +1,4 @@
-"""The program, as a user meets it."""
+"""`lamfa run`, and what all commands share, as a user meets it."""
 
 import contextlib
 import dataclasses
@@ -8,36 +8,48 @@ import math
 import os
 import pty
 import re
+import shutil
+import signal
 import subprocess
 import sys
 import termios
+import time
 from pathlib import Path
 
 import pytest
 
 import lamfa_jax
 from lamfa_jax import DFA, PDFA
-from lamfa_jax.cli import flag_groups, run, runtime
-from lamfa_jax.cli.hosts import HOSTS
+from lamfa_jax.cli import flag_groups, run
+from lamfa_jax.cli.commands import COMMANDS
 from lamfa_jax.cli.main import main
-from lamfa_jax.cli.run_flags import GROUPS, read_job
+from lamfa_jax.cli.run_language_model import LanguageModelJob
 from lamfa_jax.results import scoring
 from tests.example_results import parity_result
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PATTERN = "é(字 )*🙂"
 TINY = [f"--regex={PATTERN}", "--model=lstm", "--num_strings=400", "--max_len=12", "--steps=300"]
 TINY += ["--num_samples=500", "--restarts=0"]
+PROGRAM = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it off.
+from lamfa_jax.cli.main import main
+{}
+sys.exit(main())
+"""
+INTERRUPTED = "lamfa: interrupted. The same command resumes from the last checkpoint.\n"
+pytestmark = pytest.mark.usefixtures("cache")
 ASCII = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
 
 
-def start(cache, *args, env=(), **streams):
+def start(cache, *args, env=(), command="run", prelude="", **streams):
     environment = os.environ | {"XDG_CACHE_HOME": str(cache), **dict(env)}
     for name in ("JAX_COMPILATION_CACHE_DIR", "LAMFA_DEBUG"):
         environment.pop(name, None)
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    command = [sys.executable, "-m", "experiments.main", *args]
-    return subprocess.Popen(command, cwd=ROOT, env=environment, encoding="utf-8", **streams)
+    program = [sys.executable, "-c", PROGRAM.format(prelude), command, *args]
+    return subprocess.Popen(program, cwd=ROOT, env=environment, encoding="utf-8", **streams)
 
 
 def finish(process):
@@ -59,17 +71,16 @@ def first_run(tmp_path_factory):
 
 
 @pytest.fixture
-def in_process(first_run, monkeypatch):
-    """Runs the program on the first run's model, leaving this process's JAX settings alone."""
+def in_process(first_run, cache, monkeypatch):
+    """Runs the program on the first run's model."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(first_run[0]))
-    monkeypatch.setattr(runtime, "start_jax", lambda: None)
     return lambda *args: main(["run", *TINY, *args])
 
 
 @pytest.fixture
-def no_training(monkeypatch):
-    monkeypatch.setattr(runtime, "start_jax", lambda: None)
-    monkeypatch.setattr("lamfa_jax.models.api.fit", lambda *_: pytest.fail("training began"))
+def no_training(cache):
+    yield
+    assert not (cache / "lamfa" / "checkpoints").exists()
 
 
 def test_a_run_prints_the_rule_and_no_noise(first_run):
@@ -137,17 +148,15 @@ def test_the_papers_selection_is_labelled(in_process, capsys, args, sees_truth):
 def test_a_disk_that_fills_during_the_run_still_gives_the_result(
     in_process, tmp_path, monkeypatch, capsys
 ):
-    def full(_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def sync_once(descriptor):
+        """Only the trial before training finds room."""
+        if synced:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        synced.append(descriptor)
 
-    def fill_disk(*args):
-        outcome = train_and_extract(*args)
-        monkeypatch.setattr(os, "fsync", full)
-        return outcome
-
-    train_and_extract = run._train_and_extract
-    monkeypatch.setattr(run, "_train_and_extract", fill_disk)
+    synced = []
     parity_result().save(tmp_path)
+    monkeypatch.setattr(os, "fsync", sync_once)
     assert in_process(f"--out_dir={tmp_path}") == 2
     out, err = capsys.readouterr()
     assert rows(out)["truth"].startswith("exact") and "saved" not in rows(out)
@@ -192,87 +201,124 @@ def test_a_full_or_read_only_out_dir_is_found_before_training(
         ("run --out_dir=", "name is empty"),
         ("run --data=no/such/file", "cannot read 'no/such/file'"),
         ("run --column=text", "--column needs --data"),
-        ("run --data=pyproject.toml --separator=none --regex=a", "either data or regex"),
+        ("run --data=words.txt --separator=none --regex=a", "either data or regex"),
     ],
 )
 def test_bad_input_gets_one_line_before_training(no_training, capsys, args, cause):
+    Path("words.txt").write_text("ab\n" * 9)
     assert main(args.split()) == 2
     out, err = capsys.readouterr()
     assert out == "" and re.fullmatch(f"lamfa: error: .*{cause}.*\n", err)
 
 
 @pytest.mark.parametrize(
-    ("error", "args", "code", "message"),
+    ("error", "code", "message"),
     [
-        (KeyboardInterrupt, [], 130, "lamfa: interrupted. The same command resumes.*"),
-        (KeyboardInterrupt, ["--checkpoint_dir="], 130, r"lamfa: interrupted\."),
-        (MemoryError, [], 2, "lamfa: error: out of memory.*"),
-        (RuntimeError("odd\nand long"), [], 2, r"lamfa: error: RuntimeError: odd \(LAMFA_DEBUG.*"),
+        (KeyboardInterrupt, 130, r"lamfa: interrupted\."),
+        (MemoryError, 2, "lamfa: error: out of memory.*"),
+        (RuntimeError("odd\nand long"), 2, r"lamfa: error: RuntimeError: odd \(LAMFA_DEBUG.*"),
     ],
 )
-def test_a_run_that_ends_early_says_why(monkeypatch, capsys, error, args, code, message):
+def test_a_run_that_ends_early_says_why(monkeypatch, capsys, error, code, message):
     def fail(*_):
         raise error
 
     monkeypatch.delenv("LAMFA_DEBUG", raising=False)
-    monkeypatch.setattr(run, "_train_and_extract", fail)
-    assert main(["run", "--dataset=alter", *args]) == code
+    monkeypatch.setattr(os, "fsync", fail)
+    assert main(["run", "--dataset=alter", "--out_dir=run"]) == code
     assert re.fullmatch(message + "\n", capsys.readouterr().err)
 
 
-def test_ctrl_c_during_garbage_collection_is_not_lost(tmp_path):
-    code = """
-import gc, signal, time
-from lamfa_jax.cli import runtime
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it off.
-runtime.start_jax()
-def interrupt(*_):
-    gc.callbacks.remove(interrupt)
-    raise KeyboardInterrupt
-try:
-    gc.callbacks.append(interrupt)
-    gc.collect()
-    for _ in range(1000):
-        time.sleep(0.01)
-except KeyboardInterrupt:
-    print("stopped")
+@pytest.mark.parametrize(
+    ("args", "line"), [([], INTERRUPTED), (["--checkpoint_dir="], "lamfa: interrupted.\n")]
+)
+def test_ctrl_c_where_python_would_drop_it(tmp_path, args, line):
+    prelude = """
+import gc
+gc.callbacks.append(lambda *_: "jax" in sys.modules and signal.raise_signal(signal.SIGINT))
 """
-    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=env, capture_output=True)
-    assert (done.stdout, done.stderr) == (b"stopped\n", b"")
+    process = start(tmp_path, *TINY, *args, prelude=prelude)
+    assert (*process.communicate(), process.returncode) == ("", line, 130)
+
+
+def test_ctrl_c_while_compiling_and_while_saving_the_model(tmp_path):
+    for sign in ("compiled/*", "checkpoints/*/partial-*"):
+        process = start(tmp_path, *TINY)
+        while process.poll() is None and not any((tmp_path / "lamfa").glob(sign)):
+            time.sleep(0.002)
+        process.send_signal(signal.SIGINT)
+        assert (*process.communicate(), process.returncode) == ("", INTERRUPTED, 130)
+    assert rows(finish(start(tmp_path, *TINY))[0])["truth"].startswith("exact")
+
+
+@pytest.mark.parametrize("method", ["auto", "lstar"])
+@pytest.mark.parametrize("way", ["name", "symlink", "hard link", "linked folder", "stdin"])
+def test_a_run_never_writes_over_or_deletes_its_input(
+    no_training, monkeypatch, capsys, way, method
+):
+    file = shutil.copytree(ROOT / "tests/stored/data_run_v1", Path("run")) / "held_out.jsonl"
+    lines = "".join(f'{{"text": "{n:b}", "label": {n % 2}}}\n' for n in range(400))
+    file.write_text(lines)
+    Path("symlink").symlink_to(file)
+    Path("hard link").hardlink_to(file)
+    Path("folder").symlink_to("run")
+    name = {"name": file, "linked folder": "folder/../folder/held_out.jsonl", "stdin": "-"}
+    with file.open() as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        code = main(["run", f"--data={name.get(way, way)}", f"--method={method}", "--out_dir=run"])
+    assert code == 2 and file.read_text() == lines
+    assert f"overwrite {file}, which this command reads" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        "run --flagfile=run/flags.json",
+        "run -flagfile run/flags.json",
+        "extract --hf_model=run --prompt_file=run/flags.json",
+    ],
+)
+def test_a_file_of_flags_or_a_prompt_is_an_input_too(no_training, capsys, args):
+    file = shutil.copytree(ROOT / "tests/stored/data_run_v1", Path("run")) / "flags.json"
+    file.write_text("--seed=1\n")
+    assert main([*args.split(), "--out_dir=run"]) == 2
+    assert "which this command reads" in capsys.readouterr().err
 
 
 def test_flags_reach_their_settings(tmp_path, monkeypatch):
     (tmp_path / "flags").write_text("--model=gru\n--width=9\n", "utf-8")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     args = "--seed 3 --nokeep_empty --method=kmeans --paper_temperature=0.5 --recipe=paper"
-    job = read_job([*args.split(), f"--flagfile={tmp_path / 'flags'}"])
-    assert job.data.seed == job.training.seed == job.options.seed == 3
+    job = LanguageModelJob(flag_groups.parse(run.GROUPS, [*args.split(), "--flagfile=flags"]))
+    assert job.data.seed == job.training.seed == job.extraction["seed"] == 3
     assert (job.data.dataset, job.data.keep_empty) == ("parity0", False)
     assert (job.model.name, job.model.width, job.training.recipe) == ("gru", 9, "paper")
-    assert (job.options.method, job.paper.temperature) == ("kmeans", 0.5)
-    assert job.checkpoint_dir == str(tmp_path / "lamfa" / "checkpoints")
+    assert (job.extraction["method"], job.extraction["paper"].temperature) == ("kmeans", 0.5)
+    assert job.run.checkpoints == str(tmp_path / "lamfa" / "checkpoints")
 
 
-def test_every_setting_has_a_flag_in_the_help_and_the_manual(capsys):
-    for group in GROUPS:
+def test_every_setting_has_a_flag_in_the_help(capsys):
+    for group in run.GROUPS:
         names = {field.name for field in dataclasses.fields(group.settings)}
         assert names <= {*group.help, "seed", "sequences"}
     assert main(["run", "--help"]) == 0
-    manual = (ROOT / "docs" / "command-line.md").read_text("utf-8")
-    guide = (ROOT / "docs" / "your-data.md").read_text("utf-8")
-    manual += guide[guide.index("## Reading a file") : guide.index("## Training")]
-    for text, pattern in (
-        (capsys.readouterr().out, r"^  --(?:no)?(\w+)"),
-        (manual, r"^\| `--(?:no)?(\w+)"),
-    ):
-        assert set(re.findall(pattern, text, re.M)) == set(flag_groups.define([*GROUPS, HOSTS]))
+    shown = re.findall(r"^  --(?:no)?(\w+)", capsys.readouterr().out, re.M)
+    assert set(shown) == set(flag_groups.define(run.GROUPS))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_its_help_and_its_line_in_the_manual(capsys, command):
+    assert main([command, "--help"]) == 0
+    assert f"usage: lamfa {command} " in capsys.readouterr().out
+    assert f"| `lamfa {command}` |" in (ROOT / "docs" / "command-line.md").read_text("utf-8")
 
 
 def test_version_and_usage(capsys):
     assert main(["--version"]) == main([]) == 0
     out = capsys.readouterr().out
-    assert out.startswith(f"lamfa-jax {lamfa_jax.__version__}\n") and "\n  run " in out
+    assert out.startswith(f"lamfa-jax {lamfa_jax.__version__}\n") and re.search(
+        "\n +run +Train", out
+    )
 
 
 def test_scores_match_a_calculation_by_hand():
