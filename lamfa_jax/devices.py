@@ -7,7 +7,9 @@ is divided: its inputs go through `Devices.split`, and its outputs through `to_h
 import dataclasses
 import functools
 import math
+import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -20,6 +22,9 @@ Tree = TypeVar("Tree")
 Arguments = ParamSpec("Arguments")
 Plain = TypeVar("Plain", bool, int, float)
 
+# For `jax.jit(compiler_options=...)`. Without it a GPU scatters in no fixed order, and picks its
+# kernels by timing them, so that one seed can give two results.
+REPRODUCIBLE = {"xla_gpu_deterministic_ops": True}
 _OUT_OF_MEMORY = re.compile(r"(?i)RESOURCE_EXHAUSTED|out of memory|can(no|')t allocate memory")
 
 
@@ -38,6 +43,10 @@ class Devices:
     def count(self) -> int:
         """The number of shares in a batch."""
         return math.prod(self.mesh.shape[name] for name in self.axes)
+
+    @functools.cached_property
+    def on_cpu(self) -> bool:
+        return self.mesh.devices.flat[0].platform == "cpu"
 
     @property
     def spans_hosts(self) -> bool:
@@ -75,7 +84,13 @@ def choose_devices(mesh: Mesh | None = None) -> Devices:
 
     Other hosts join only through a mesh such as `all_hosts()`, since a process that
     called alone would wait for them for ever.
+
+    When JAX first opens a GPU it takes 75% of the memory, which a PyTorch model may need. In a
+    process that has imported PyTorch it is told to take only what it uses, unless the user's
+    environment says otherwise.
     """
+    if "torch" in sys.modules:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if mesh is None:
         default = jax.default_device.value  # A device, the name of a platform, or None.
         own = [default] if isinstance(default, jax.Device) else jax.local_devices(backend=default)

@@ -87,6 +87,19 @@ class Team:
             )
 
 
+def _own_devices() -> list[int] | None:
+    """An empty list keeps all of a host's GPUs for a process that is alone on it.
+
+    With None, JAX takes those of `JAX_LOCAL_DEVICE_IDS`, or else under Slurm and Open MPI the
+    one GPU whose number is the process's own on its host.
+    """
+    env = os.environ
+    alone = env.get("OMPI_COMM_WORLD_LOCAL_SIZE") == "1" or (
+        env.get("SLURM_NTASKS", "") == env.get("SLURM_STEP_NUM_NODES")
+    )
+    return [] if alone and "JAX_LOCAL_DEVICE_IDS" not in env else None
+
+
 def join(hosts: Hosts) -> Team:
     """Waits for the other processes, if there are to be any."""
     if not hosts.several:
@@ -98,11 +111,11 @@ def join(hosts: Hosts) -> Team:
 
     if hosts.coordinator is None:
         try:
-            jax.distributed.initialize()
+            jax.distributed.initialize(local_device_ids=_own_devices())
         except ValueError as error:
             raise ValueError(
-                f"--multihost found no TPU slice or cluster job ({error}); "
-                "give --coordinator, --num_processes and --process_id"
+                f"--multihost found no TPU slice or cluster job ({error}); give --coordinator, "
+                '--num_processes and --process_id, or on Kubernetes pip install "jax[k8s]"'
             ) from error
     else:
         # Told everything, JAX probes nothing, and listens on the one address.

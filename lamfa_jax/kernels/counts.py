@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 
 import chex
 import jax
@@ -14,8 +15,10 @@ from lamfa_jax.kernels.dealing import Deal
 
 MAX_CELLS = 2**26  # Of the whole tensor, for those who ask for it.
 # The devices add this many moves at a time, into as many cells, so one compilation serves every
-# call. Blocks are joined in float64: a float32 sum over a large tree loses its light nodes.
+# call. They add in fixed point, since a GPU adds in no fixed order, and a float32 sum over a
+# large tree loses its light nodes. A weight has three digits, whose sums over a block fit int32.
 _BLOCK = 2**15
+_PLACES = np.array([0, 16, 32])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -125,9 +128,14 @@ def count_sparsely(
         if num_clusters**2 * num_symbols > _BLOCK:  # Only the cells that occur get a bin.
             cells, bins = np.unique(bins, return_inverse=True)
         deal = Deal(len(bins), devices.count, devices.padded(_BLOCK) // devices.count)
-        moves = deal.dealt(bins.astype(np.int32)), deal.dealt(weights[part].astype(np.float32))
+        unit = 2.0 ** (math.frexp(weights[part].max())[1] - 47)
+        digits = (
+            np.ceil(weights[part].astype(float) / unit).astype(np.int64)[:, None] >> _PLACES
+            & 0xFFFF
+        )
+        moves = deal.dealt(bins.astype(np.int32)), deal.dealt(digits.astype(np.int32))
         with jax.set_mesh(devices.mesh):  # The caller may have set another.
-            sums = to_host(add_moves(devices, *devices.split(moves)))
+            sums = to_host(add_moves(devices, *devices.split(moves))) @ (unit * 2.0**_PLACES)
         (filled,) = (sums > 0).nonzero()
         found.append(filled if cells is None else cells[filled])
         totals.append(sums[filled])
@@ -137,11 +145,11 @@ def count_sparsely(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def add_moves(devices: Devices, bins: jax.Array, weights: jax.Array) -> jax.Array:
-    """The weight in each bin, given each device's moves as [devices, room]."""
+def add_moves(devices: Devices, bins: jax.Array, digits: jax.Array) -> jax.Array:
+    """The sums of the `digits` ([devices, room, 3]) in each of the `bins` ([devices, room])."""
 
-    def add(bins: jax.Array, weights: jax.Array) -> jax.Array:
-        sums = jnp.zeros(_BLOCK, weights.dtype).at[bins[0]].add(weights[0])
+    def add(bins: jax.Array, digits: jax.Array) -> jax.Array:
+        sums = jnp.zeros((_BLOCK, len(_PLACES)), jnp.int32).at[bins[0]].add(digits[0])
         return jax.lax.psum(sums, devices.axes)
 
     return jax.shard_map(
@@ -150,4 +158,4 @@ def add_moves(devices: Devices, bins: jax.Array, weights: jax.Array) -> jax.Arra
         in_specs=devices.rows.spec,
         out_specs=PartitionSpec(),
         check_vma=False,
-    )(bins, weights)
+    )(bins, digits)

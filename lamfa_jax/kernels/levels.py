@@ -1,14 +1,14 @@
 """Runs a model on one level of a prefix tree after another, by the cheapest way it offers."""
 
+import logging
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from absl import logging
 
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.teachers.batching import is_out_of_memory
 from lamfa_jax.teachers.language_model import Cache
-from lamfa_jax.teachers.runners import Last
+from lamfa_jax.teachers.outputs import Answer
 from lamfa_jax.teachers.teacher import Outputs, Teacher
 
 MAX_CACHE_BYTES = 2**27  # On a CPU. Below the first level that needs more, prefixes are read anew.
@@ -44,7 +44,7 @@ class LevelReader:
             new_probs, new_features = self._ask(words[new], parents[new], keep=False)
             new, done = new[: len(new_probs)], np.append(new, done)[len(new_probs)]
             probs[new] = new_probs
-            if features is not None:
+            if features is not None and len(new):
                 features[new] = new_features
         self._stepper = None
         return probs[:done], None if features is None else features[:done]
@@ -59,7 +59,9 @@ class LevelReader:
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
-                logging.warning("out of memory on the model's cache; reading prefixes anew")
+                logging.getLogger(__name__).warning(
+                    "no memory for the cache; reading prefixes anew"
+                )
             else:
                 self._stepper = stepper if keep else None
                 return outputs
@@ -89,9 +91,9 @@ class _Stepper:
 
     def batches(
         self, words: np.ndarray, parents: np.ndarray, keep: bool
-    ) -> Iterator[tuple[Last, int]]:
+    ) -> Iterator[tuple[Answer, int]]:
         teacher, size = self._teacher, self._size
-        padded = teacher.batcher.devices is not None
+        padded = teacher.runner.devices is not None
         above = dict(enumerate(self._caches or [self._before_words(size if padded else 1)]))
         tokens = teacher.tokens(words[:, -1:])[:, -1]
         source = np.searchsorted(self._starts, parents, side="right") - 1

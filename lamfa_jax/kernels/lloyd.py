@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from lamfa_jax.devices import Devices, to_host
+from lamfa_jax.devices import REPRODUCIBLE, Devices, to_host
 from lamfa_jax.kernels.dealing import Deal
 
 CHUNK = 512
@@ -108,12 +108,12 @@ def _cores(devices: Devices) -> int:
     On a CPU device one takes a single core, and those begun by one thread take turns. Several
     devices must all begin them in the same order.
     """
-    if devices.mesh.size > 1 or devices.mesh.devices.flat[0].platform != "cpu":
+    if devices.mesh.size > 1 or not devices.on_cpu:
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=REPRODUCIBLE)
 def descend(devices: Devices, shares: Shares, centers: Any, active: Any, max_steps: Any) -> Descent:
     """Steps until no centre moves, a cluster is empty, or `max_steps` are taken.
 
@@ -122,7 +122,7 @@ def descend(devices: Devices, shares: Shares, centers: Any, active: Any, max_ste
     rows: Any = devices.rows.spec
     whole: Any = PartitionSpec()
     return jax.shard_map(
-        functools.partial(_descend, devices.axes),
+        functools.partial(_descend, devices),
         mesh=devices.mesh,
         in_specs=(rows, whole, whole, whole),
         out_specs=Descent(rows, whole, whole, whole),
@@ -131,7 +131,7 @@ def descend(devices: Devices, shares: Shares, centers: Any, active: Any, max_ste
 
 
 def _descend(
-    axes: tuple[str, ...], share: Shares, centers: jax.Array, active: jax.Array, limit: jax.Array
+    devices: Devices, share: Shares, centers: jax.Array, active: jax.Array, limit: jax.Array
 ) -> Descent:
     points = share.points.reshape(-1, CHUNK, share.points.shape[-1])
     weights = share.weights.reshape(-1, CHUNK)
@@ -143,12 +143,17 @@ def _descend(
         def visit(chunk: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             labels, sums = carry
             found = _argmin(jnp.einsum("kd,nd->kn", planes, points[chunk], precision="highest"))
-            sums = sums.at[found].add(points[chunk] * weights[chunk][:, None])
+            weighted = points[chunk] * weights[chunk][:, None]
+            if devices.on_cpu:
+                sums = sums.at[found].add(weighted)
+            else:  # Elsewhere a scatter adds in no fixed order, and a product is as fast.
+                members = jax.nn.one_hot(found, len(sums), dtype=sums.dtype, axis=0)
+                sums += jnp.dot(members, weighted, precision="highest")
             return labels.at[chunk].set(found), sums
 
         start = (last.labels, jnp.zeros_like(planes))
         labels, sums = jax.lax.fori_loop(jnp.uint32(0), share.chunks[0], visit, start)
-        sums = jax.lax.psum(sums, axes)
+        sums = jax.lax.psum(sums, devices.axes)
         means = jnp.where(sums[:, -1:] > 0, sums[:, :-1] / sums[:, -1:], centers)
         return Descent(labels, centers, sums, last.steps + 1), means
 

@@ -14,7 +14,6 @@ from lamfa_jax.learners import covering
 from lamfa_jax.learners.auto import extract_auto
 from lamfa_jax.learners.evidence import checked_result, counting_pruned
 from lamfa_jax.learners.limits import FRESH_SAMPLING, Limits
-from lamfa_jax.learners.narrowing import narrowed
 from lamfa_jax.learners.options import MAX_BATCH, Options, PaperOptions
 from lamfa_jax.learners.paper import IsValid, extract_paper
 from lamfa_jax.learners.study import begin_study
@@ -24,6 +23,7 @@ from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN, make_teacher
 from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.placement import mesh_of
+from lamfa_jax.teachers.sampling import narrowed
 from lamfa_jax.teachers.teacher import Teacher
 from lamfa_jax.teachers.vocabulary import MAX_SYMBOLS, OMITTED, Omitted, resolve_framing
 

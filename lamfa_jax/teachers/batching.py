@@ -1,9 +1,10 @@
-"""How many rows go into one call of a model: a few fixed sizes, so that little is compiled."""
+"""The shape of each call of a model: a few fixed ones, so that little is compiled."""
 
+import collections
 import dataclasses
+import logging
 import sys
-
-from absl import logging
+from typing import NamedTuple
 
 from lamfa_jax.devices import Devices, says_out_of_memory
 from lamfa_jax.teachers.outputs import ModelError
@@ -18,6 +19,14 @@ _CACHED_BYTES = 2**22
 _FEWEST_TOKENS = 1_500
 _FEWEST_STEPS = 128
 _ACCELERATOR = 16  # Times what a CPU is given.
+# What a compilation and a call cost, as the arithmetic that a CPU does in that time.
+_COMPILATION_FLOPS = 1e10
+_CALL_FLOPS = 5e6
+
+
+class Shape(NamedTuple):
+    rows: int
+    tokens: int
 
 
 @dataclasses.dataclass(eq=False)
@@ -27,8 +36,14 @@ class Batcher:
     devices: Devices | None  # None for a model that is not jitted, and so takes any shape.
     flops_per_token: float
     logits_per_token: int
+    longest: int  # The most tokens in a row.
     batch_size: int | None = None
     reads_once: bool = False  # Of each row, only the end is new to the model.
+    # For each shape that is not compiled, the work that it would have saved so far.
+    wasted: dict[Shape, float] = dataclasses.field(
+        default_factory=lambda: collections.defaultdict(float)
+    )
+    _compiled: list[Shape] = dataclasses.field(default_factory=list)
     _fits: int = sys.maxsize  # Lowered when a batch runs out of memory.
 
     @property
@@ -39,18 +54,30 @@ class Batcher:
     @property
     def scale(self) -> int:
         """The model's hardware, counted in CPUs."""
-        on_cpu = not self.devices or self.devices.mesh.devices.flat[0].platform == "cpu"
-        return self.unit * (1 if on_cpu else _ACCELERATOR)
+        return self.unit * (1 if not self.devices or self.devices.on_cpu else _ACCELERATOR)
 
-    def rows(self, count: int, tokens: int) -> int:
-        """The rows in each batch, for `count` rows of `tokens` tokens."""
+    def shape(self, count: int, tokens: int) -> Shape:
+        """The shape of the batches for `count` rows of up to `tokens` tokens.
+
+        A small model spends more on compiling than on reading. So a shape that is at hand
+        serves, the longest row's at first, until its padding has cost as much as compiling
+        the best one would: the rent-or-buy rule, which at worst doubles the least cost.
+        """
+        best = self._best(count, tokens)
         if not self.devices:
-            return self._limited(LARGE_BATCH, tokens)
-        cached = max(_CACHED_FLOPS / self.flops_per_token, _FEWEST_TOKENS) / tokens
-        large = self._limited(min(cached, LARGE_BATCH), tokens)
-        # A further size costs a compilation, which a few small batches do not repay.
-        many = count > min(LARGE_BATCH // 3, 4 * large) and 4 * count > large
-        return large if many else min(large, self._rounded(SMALL_BATCH))
+            return best
+
+        def cost(shape: Shape) -> float:
+            work = shape.rows * shape.tokens * self.flops_per_token / self.scale
+            return -(-count // shape.rows) * (work + _CALL_FLOPS)
+
+        at_hand = [*self._compiled, self._best(1, max(self.longest, tokens))]
+        rented = min((shape for shape in at_hand if shape.tokens >= tokens), key=cost)
+        self.wasted[best] += max(cost(rented) - cost(best), 0)
+        if self.wasted[best] < _COMPILATION_FLOPS or cost(rented) <= cost(best):
+            return rented
+        self._compiled.append(best)
+        return best
 
     def step_rows(self, cache_bytes: int) -> int:
         """The rows in each batch of a model that carries a cache of this size for each."""
@@ -69,7 +96,18 @@ class Batcher:
                 "lower max_len, or shard its parameters over more devices"
             ) from error
         self._fits = rows // 2
-        logging.warning("out of memory on %d rows; going on with %d", rows, self._fits)
+        self._compiled = [shape for shape in self._compiled if shape.rows <= self._fits]
+        logging.getLogger(__name__).warning(
+            "out of memory on %d rows; going on with %d", rows, self._fits
+        )
+
+    def _best(self, count: int, tokens: int) -> Shape:
+        if not self.devices:
+            return Shape(self._limited(LARGE_BATCH, tokens), tokens)
+        cached = max(_CACHED_FLOPS / self.flops_per_token, _FEWEST_TOKENS) / tokens
+        large = self._limited(min(cached, LARGE_BATCH), tokens)
+        many = count > min(LARGE_BATCH // 3, 4 * large) and 4 * count > large
+        return Shape(large if many else min(large, self._rounded(SMALL_BATCH)), tokens)
 
     def _limited(self, wanted: float, tokens: int) -> int:
         work = _BATCH_FLOPS / self.flops_per_token * (8 * tokens if self.reads_once else 1)

@@ -60,3 +60,8 @@ class LanguageModel:
 
     def __call__(self, params: Params, tokens: Any) -> Output:
         return self.apply(params, tokens)
+
+    @property
+    def text(self) -> Any:
+        """The model itself if it is one of text, spelled out in characters, and otherwise None."""
+        return None

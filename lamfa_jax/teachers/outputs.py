@@ -1,7 +1,7 @@
 """From whatever a model returns to probabilities over symbols, stopping and the rest."""
 
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,20 @@ Array = Any  # NumPy's or JAX's, to match the module passed as `xp`.
 
 class ModelError(ValueError):
     """The model does not behave as `extract_dfa` requires."""
+
+
+class Answer(NamedTuple):
+    """What one call of a model says. It may still be on the devices."""
+
+    probs: Array  # [B, S + 2] after one token of each row.
+    features: Array | None  # [B, D] there.
+    normalised: Array  # Whether the logits of the first row look like probabilities.
+    along: Array | None = None  # [B, T, S + 2] after each prefix of each word.
+
+
+def headline(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
 
 
 def split_output(output: Any, leading: tuple[int, ...]) -> tuple[Array, Array | None]:
@@ -39,11 +53,31 @@ def split_output(output: Any, leading: tuple[int, ...]) -> tuple[Array, Array | 
     return parts[0], parts[1]
 
 
-def next_step_probs(xp: ModuleType, logits: Array, vocabulary: Vocabulary) -> Array:
+def answer(
+    xp: ModuleType,
+    vocabulary: Vocabulary,
+    logits: Array,
+    features: Array | None,
+    at: Any,
+    first: int | None = None,
+) -> Answer:
+    """What follows token `at`, and each token from `first` on if that is given."""
+    logits = xp.asarray(logits)
+    row = logits[0].astype(xp.float32)
+    normalised = (vocabulary.size > 1) & (row >= 0).all() & (abs(row.sum(axis=-1) - 1) < 0.01).all()
+    features = None if features is None else xp.asarray(features)[:, at].astype(xp.float32)
+    if first is None:
+        return Answer(_step_probs(xp, logits[:, at], vocabulary), features, normalised)
+    along = _step_probs(xp, logits[:, first:], vocabulary)
+    return Answer(along[:, at - first], features, normalised, along)
+
+
+def _step_probs(xp: ModuleType, logits: Array, vocabulary: Vocabulary) -> Array:
     """[..., S + 2]: each symbol, then stopping, then all tokens outside the alphabet.
 
-    A row of -inf allows nothing and gives zeros. NaN and +inf give NaN.
+    A row of -inf allows nothing and gives zeros. NaN and +inf give NaN in every column.
     """
+    logits = xp.asarray(logits, xp.float32)
     peak = logits.max(axis=-1, keepdims=True)
     weights = xp.exp(logits - xp.where(peak == -np.inf, 0, peak))
     probs = weights / xp.maximum(weights.sum(axis=-1, keepdims=True), 1)

@@ -1,17 +1,17 @@
 """Decides where a model runs: jitted over a mesh if it can be, and otherwise as it stands."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding
 
-from lamfa_jax.devices import Devices, choose_devices
-from lamfa_jax.teachers.batching import is_out_of_memory
+from lamfa_jax.devices import Devices, choose_devices, outside_callers_mesh, says_out_of_memory
 from lamfa_jax.teachers.language_model import LanguageModel
-from lamfa_jax.teachers.runners import JittedRunner, Runner, in_mesh
+from lamfa_jax.teachers.outputs import ModelError
+from lamfa_jax.teachers.runners import JittedRunner, Runner
 from lamfa_jax.teachers.tracing import trace
 
 
@@ -35,71 +35,53 @@ def callers_mesh() -> Mesh | None:
     return None if (current := jax.sharding.get_mesh()).empty else current
 
 
-def ways_to_run(
-    params: Any, apply_fn: Callable[..., Any], mesh: Mesh | None, callers: Mesh | None
-) -> Iterator[Runner]:
-    """At least one runner, the best first. The last two run the model as its caller would.
+def place(params: Any, apply_fn: Callable[..., Any], mesh: Mesh | None) -> Runner:
+    """The model jitted over one mesh if it can be traced, and otherwise as it stands.
 
     Sharded parameters stay as they are, and batches are divided over the axes that they leave.
-    Other parameters are copied to each device once.
+    Other parameters are copied to each device once. A model that is written for explicit axes,
+    or names a mesh of its own, gets whole batches there and divides them itself.
     """
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
-    eager = Runner(params, apply_fn, model if model and model.step else None, callers)
+    stepper = model if model and model.step else None
+    eager = Runner(params, apply_fn, stepper, callers_mesh())
     if model and not model.jittable:
-        yield eager
-        return
-    devices = dataclasses.replace(choose_devices(mesh), reserved=_axes_in_use(params))
-    choices = [devices]
+        return eager
+    layouts = [dataclasses.replace(choose_devices(mesh), reserved=_axes_in_use(params))]
     if mesh is not None and not mesh.are_all_axes_auto:
-        # A model written for explicit axes says itself how its batch is divided.
-        choices.append(Devices(mesh, frozenset(mesh.axis_names)))
-    for choice in choices:
-        context = choice.mesh if choice.mesh.size > 1 or mesh is not None else None
-        if runner := _placed(dataclasses.replace(eager, context=context), choice):
-            yield runner
-    undivided = dataclasses.replace(devices, reserved=frozenset(devices.mesh.axis_names))
-    if runner := _unplaced(eager, undivided):
-        yield runner
-    yield eager
+        layouts.append(_undivided(mesh))
+    for devices in layouts:
+        context, rows = mesh and devices.mesh, devices.mesh.size
+        with jax.set_mesh(None):  # Relabelling a mesh's axes moves no data.
+            held = jax.tree.map(functools.partial(_relabelled, mesh=devices.mesh), params)
+        with jax.set_mesh(context):
+            traced = trace(apply_fn, held, rows)
+            # Parameters that hold more than arrays, such as a name or a size, cannot be arguments.
+            if not traced and (traced := trace(_bound(apply_fn, held), None, rows)):
+                held, stepper = None, None
+        if traced:
+            if mesh is None and traced.mesh is not None:
+                devices = _undivided(traced.mesh)
+            held = _replicated(held, devices)
+            return JittedRunner(held, apply_fn, stepper, context, traced=traced, devices=devices)
+    return eager
 
 
-def _placed(eager: Runner, devices: Devices) -> JittedRunner | None:
-    # Relabelling a mesh's axes moves no data.
-    params = jax.tree.map(lambda leaf: _relabelled(leaf, devices.mesh), eager.params)
-    if not (runner := _jitted(dataclasses.replace(eager, params=params), devices)):
-        return None
+@outside_callers_mesh
+def _replicated(params: Any, devices: Devices) -> Any:
     try:
-        copies = jax.tree.map(
-            lambda x: x if _is_sharded(x) else devices.replicate(x), runner.params
-        )
+        return jax.tree.map(lambda x: x if _is_sharded(x) else devices.replicate(x), params)
     except Exception as error:
-        if is_out_of_memory(error):
-            return None
-        raise
-    return dataclasses.replace(runner, params=copies)
+        if not says_out_of_memory(error):
+            raise
+        raise ModelError(
+            "the parameters do not fit on every device: shard them, or pass a mesh of the "
+            "devices that have room"
+        ) from error
 
 
-def _unplaced(eager: Runner, devices: Devices) -> JittedRunner | None:
-    """For a model that names devices of its own, as `shard_map` does."""
-    if not (runner := _jitted(eager, devices)):
-        return None
-    with in_mesh(runner.context):
-        params = jax.tree.map(jnp.asarray, runner.params)  # Once, not on every call.
-    return dataclasses.replace(runner, params=params, places=False)
-
-
-def _jitted(eager: Runner, devices: Devices) -> JittedRunner | None:
-    params, stepper, rows = eager.params, eager.stepper, max(devices.mesh.size, 2)
-    with in_mesh(eager.context):
-        traced = trace(eager.apply_fn, params, rows)
-        # Parameters that hold more than arrays, such as a name or a size, cannot be arguments.
-        if not traced and (traced := trace(_bound(eager.apply_fn, params), None, rows)):
-            params, stepper = None, None
-    if not traced:
-        return None
-    return JittedRunner(
-        params, eager.apply_fn, stepper, eager.context, traced=traced, devices=devices
-    )
+def _undivided(mesh: Mesh) -> Devices:
+    return Devices(mesh, frozenset(mesh.axis_names))
 
 
 def _bound(apply_fn: Callable[..., Any], params: Any) -> Callable[..., Any]:

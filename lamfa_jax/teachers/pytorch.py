@@ -1,15 +1,17 @@
 """The adapter for PyTorch modules."""
 
 import contextlib
-import functools
+import inspect
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from lamfa_jax.teachers.deadline import checkpoint
 from lamfa_jax.teachers.extras import import_extra
 from lamfa_jax.teachers.language_model import LanguageModel, Output
+from lamfa_jax.teachers.outputs import ModelError
 
 
 def from_torch(
@@ -24,13 +26,17 @@ def from_torch(
 
     `module(tokens [B, T])` returns logits `[B, T, V]`: alone, as `.logits`, or first in a
     tuple. A second item `[B, T, D]` is taken as features, and anything else, such as a
-    recurrent state or a loss, is ignored. The other arguments are those of `LanguageModel`.
+    recurrent state or a loss, is ignored. Logits of the last position alone, `[B, 1, V]` or
+    `[B, V]`, will do too. The other arguments are those of `LanguageModel`.
     """
     torch = import_extra("torch", "torch")
+    if isinstance(module, torch.export.ExportedProgram):
+        module = module.module()
     if not isinstance(module, torch.nn.Module):
         raise ValueError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}")
+    _require_any_shape(torch, module)
     model = LanguageModel(
-        functools.partial(_apply, torch, {}),
+        _Forward(torch),
         symbols=symbols,
         bos_id=bos_id,
         eos_id=eos_id,
@@ -54,29 +60,87 @@ def device_of(module: Any) -> Any:
 
 @contextlib.contextmanager
 def evaluating(module: Any) -> Iterator[None]:
-    """Turns dropout and gradients off, then gives each submodule its own mode back."""
-    training = [part for part in module.modules() if part.training]
+    """Turns dropout and gradients off, and afterwards leaves the module as it was.
+
+    A module's own `train` may change its weights, as LoRA layers merge theirs. So the modes are
+    restored through `train`, and then the weights, which that gives back only up to rounding.
+    """
+    modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]
+    changing = (part for part, training in modes if training and _has_own_train(part))
+    weights = {id(tensor): tensor for part in changing for tensor in part.parameters()}
+    saved = [(tensor, tensor.data.clone()) for tensor in weights.values()]
     try:
-        if training:
-            module.eval()
+        _set_modes([(part, False) for part, _ in modes])
         with import_extra("torch", "torch").no_grad():
             yield
     finally:
-        for part in training:
-            part.training = True
+        _set_modes(modes)
+        for tensor, values in saved:
+            tensor.data.copy_(values)
 
 
-def _apply(torch: Any, known: dict[str, bool], module: Any, tokens: np.ndarray) -> Output:
-    rows = torch.tensor(np.asarray(tokens), dtype=torch.long, device=device_of(module))
-    with evaluating(module):
-        logits, second = _parts(module(rows))
-        if "features" not in known:
-            # A recurrent state [layers, B, D] looks like features whenever B = T.
-            sample = second if second is None else _parts(module(rows[:1, :1].repeat(3, 1)))[1]
-            known["features"] = getattr(sample, "shape", ())[:-1] == (3, 1)
-    if not torch.is_tensor(logits):
-        return logits  # The caller says what was expected.
-    return (_to_numpy(logits), _to_numpy(second)) if known["features"] else _to_numpy(logits)
+def _has_own_train(part: Any) -> bool:
+    return not part.train.__module__.startswith(("torch.", "transformers."))
+
+
+def _set_modes(modes: list[tuple[Any, bool]]) -> None:
+    """Parents come first, since `train` also sets all that is below them."""
+    for part, training in modes:
+        if part.training != training:
+            with contextlib.suppress(NotImplementedError):  # Exported, in one mode for good.
+                part.train(training)
+            part.training = training
+
+
+def _require_any_shape(torch: Any, module: Any) -> None:
+    """`torch.export` fixes every size that it is not told to leave free."""
+    exported = isinstance(module, torch.fx.GraphModule)
+    for node in module.graph.find_nodes(op="placeholder") if exported else ():
+        shape = getattr(node.meta.get("val"), "shape", ())
+        if any(type(size) is int for size in shape):
+            raise ModelError(
+                f"the module was exported for tokens of the fixed shape {list(shape)}: export it "
+                "with dynamic_shapes=[{0: Dim.DYNAMIC, 1: Dim.DYNAMIC}], or pass the module itself"
+            )
+
+
+class _Forward:
+    """The `apply` of a module. Its first calls show what the module returns."""
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._has_features: bool | None = None
+        self._last_only = False
+
+    def __call__(self, module: Any, tokens: np.ndarray) -> Output:
+        torch = self._torch
+        rows = torch.tensor(np.asarray(tokens), dtype=torch.long, device=device_of(module))
+        with evaluating(module):
+            if not self._last_only:
+                logits, second = _parts(module(rows))
+                if not torch.is_tensor(logits):
+                    return logits  # The caller says what was expected.
+                self._last_only = logits.shape[:-1] in (rows.shape[:1], (len(rows), 1))
+                self._last_only &= logits.shape[:-1] != rows.shape
+            if self._last_only:
+                return _to_numpy(self._every_position(module, rows))
+            if self._has_features is None:
+                # A recurrent state [layers, B, D] looks like features whenever B = T.
+                other = second if second is None else _parts(module(rows[:1, :1].repeat(3, 2)))[1]
+                self._has_features = getattr(other, "shape", ())[:-1] == (3, 2)
+        return (_to_numpy(logits), _to_numpy(second)) if self._has_features else _to_numpy(logits)
+
+    def _every_position(self, module: Any, rows: Any) -> Any:
+        """nanoGPT and its heirs give them all when asked for a loss. Others read each prefix."""
+        if "targets" in inspect.signature(module.forward).parameters:
+            logits, _ = _parts(module(rows, targets=self._torch.zeros_like(rows)))
+            if logits.shape[:-1] == rows.shape:
+                return logits
+        columns = []
+        for end in range(1, rows.shape[1] + 1):
+            checkpoint()
+            columns.append(_parts(module(rows[:, :end].contiguous()))[0].reshape(len(rows), -1))
+        return self._torch.stack(columns, dim=1)
 
 
 def _parts(output: Any) -> tuple[Any, Any]:

@@ -4,26 +4,24 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lamfa_jax.devices import Devices
+from lamfa_jax.devices import REPRODUCIBLE, Devices, to_host
+from lamfa_jax.teachers.batching import Shape
 from lamfa_jax.teachers.language_model import Cache, LanguageModel
-from lamfa_jax.teachers.outputs import Array, next_step_probs, split_output
+from lamfa_jax.teachers.outputs import Answer, Array, answer, split_output
 from lamfa_jax.teachers.tracing import Traced
 from lamfa_jax.teachers.vocabulary import Vocabulary
 
-_WIDE = 256  # Over this many tokens, a second compilation is cheaper than a wasted softmax.
+# Up to this many tokens, a CPU takes the softmax in NumPy. That skips the padding, and
+# compiling it would take almost as long as compiling a small model.
+_NARROW = 256
 
-
-class Last(NamedTuple):
-    """What follows the last token of each row. It may still be on the devices."""
-
-    probs: Array  # [B, S + 2]
-    features: Array | None  # [B, D]
+Caches = tuple[Cache, Cache]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,22 +31,25 @@ class Runner:
     params: Any
     apply_fn: Callable[..., Any]
     stepper: LanguageModel | None  # The model itself, if it can carry a cache.
-    context: jax.sharding.Mesh | None = None  # The model runs under `jax.set_mesh` of this.
+    context: jax.sharding.Mesh | None  # The model runs under `jax.set_mesh` of this.
+    devices: Devices | None = None  # Those of a jitted model.
 
-    def outputs(self, tokens: np.ndarray) -> tuple[Array, Array | None]:
-        """Logits and features, as the model gives them."""
+    def layout(self, tokens: np.ndarray) -> tuple[Array, Array | None]:
+        """Logits and features, or at least their last axis and their type."""
         with in_mesh(self.context):
             return split_output(self.apply_fn(self.params, tokens), tokens.shape)
 
-    def every(self, vocabulary: Vocabulary, tokens: np.ndarray, first: int) -> Array:
-        """[B, T - first, S + 2] probabilities after each token from `first` on."""
-        return _host_probs(self.outputs(tokens)[0][:, first:], vocabulary)
+    def flops_per_token(self, features: Array | None) -> float:
+        """Two for each weight, or what a recurrent layer as wide as the `features` takes."""
+        shapes = [getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(self.params)]
+        width = 0 if features is None else features.shape[-1]
+        return max(2 * sum(int(np.prod(shape)) for shape in shapes), 8 * width**2)
 
-    def last(self, vocabulary: Vocabulary, tokens: np.ndarray, first: int, at: int) -> Last:
-        """What follows token `at`, which is not before `first`."""
-        logits, features = self.outputs(tokens)
-        features = None if features is None else np.array(features[:, at], np.float32)
-        return Last(_host_probs(logits[:, at], vocabulary), features)
+    def read(
+        self, vocabulary: Vocabulary, tokens: np.ndarray, shape: Shape, first: int | None
+    ) -> Answer:
+        """What follows the last token, and each one from `first` on. Rows may come to spare."""
+        return _on_host(vocabulary, *self.layout(tokens), tokens.shape[1] - 1, first)
 
     def init_cache(self, rows: int) -> Cache:
         assert self.stepper and self.stepper.init_cache
@@ -56,12 +57,8 @@ class Runner:
             return self.stepper.init_cache(self.params, rows)
 
     def step(
-        self,
-        vocabulary: Vocabulary,
-        caches: tuple[Cache, Cache],
-        rows: np.ndarray,
-        tokens: np.ndarray,
-    ) -> tuple[Last, Cache]:
+        self, vocabulary: Vocabulary, caches: Caches, rows: np.ndarray, tokens: np.ndarray
+    ) -> tuple[Answer, Cache]:
         """Reads `tokens` [B] on from the `rows` [B] of two caches laid end to end."""
         assert self.stepper and self.stepper.step
         if caches[0] is caches[1]:
@@ -70,9 +67,7 @@ class Runner:
             cache = jax.tree.map(lambda *leaves: np.concatenate(leaves)[rows], *caches)
         with in_mesh(self.context):
             output, cache = self.stepper.step(self.params, cache, tokens)
-        logits, features = split_output(output, tokens.shape)
-        features = None if features is None else np.array(features, np.float32)
-        return Last(_host_probs(logits, vocabulary), features), cache
+        return _on_host(vocabulary, *_with_time_axis(output, tokens), 0), cache
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,49 +76,47 @@ class JittedRunner(Runner):
 
     traced: Traced
     devices: Devices
-    places: bool = True  # If not, the model does, and `devices` only tell the size of a batch.
 
-    def outputs(self, tokens: np.ndarray) -> tuple[Array, Array | None]:
+    def layout(self, tokens: np.ndarray) -> tuple[Array, Array | None]:
+        return split_output(self.traced.output, self.traced.shape)
+
+    def flops_per_token(self, features: Array | None) -> float:
+        return self.traced.flops_per_token
+
+    def read(
+        self, vocabulary: Vocabulary, tokens: np.ndarray, shape: Shape, first: int | None
+    ) -> Answer:
+        rows, length = tokens.shape
+        padded = np.full(shape, vocabulary.ids[0], np.int32)
+        padded[:, :length] = tokens[0]
+        padded[:rows, :length] = tokens
         with in_mesh(self.context):
-            return _outputs(self.traced, self.params, self._split(tokens))
-
-    def every(self, vocabulary: Vocabulary, tokens: np.ndarray, first: int) -> Array:
-        return self._read(vocabulary, tokens, first, first, every=True)[0]
-
-    def last(self, vocabulary: Vocabulary, tokens: np.ndarray, first: int, at: int) -> Last:
-        return self._read(vocabulary, tokens, first, at, every=vocabulary.size <= _WIDE)[1]
+            if vocabulary.size > _NARROW or not self.devices.on_cpu:
+                fixed = (self.traced, vocabulary, first)
+                return _read(*fixed, self.params, self._split(padded), np.int32(length - 1))
+            outputs = _outputs(self.traced, self.params, self._split(padded))
+        real = jax.tree.map(lambda part: to_host(part)[:rows, :length], outputs)
+        return _on_host(vocabulary, *real, length - 1, first)
 
     def init_cache(self, rows: int) -> Cache:
         """Placed as `step` leaves it, so that one compilation serves every level."""
         cache = super().init_cache(rows)
-        if not self.places or not self.devices.mesh.are_all_axes_auto:
+        if not self.devices.mesh.are_all_axes_auto:
             return cache
         alone = self.devices.mesh.size == 1
         return self.devices.replicate(cache) if alone else self.devices.split(cache)
 
     def step(
-        self,
-        vocabulary: Vocabulary,
-        caches: tuple[Cache, Cache],
-        rows: np.ndarray,
-        tokens: np.ndarray,
-    ) -> tuple[Last, Cache]:
+        self, vocabulary: Vocabulary, caches: Caches, rows: np.ndarray, tokens: np.ndarray
+    ) -> tuple[Answer, Cache]:
         assert self.stepper
-        fixed = (self.traced, self.devices if self.places else None, self.stepper.step, vocabulary)
+        fixed = (self.traced, vocabulary, self.devices, self.stepper.step)
         with in_mesh(self.context):
             return _step(*fixed, self.params, caches, self._split(rows), self._split(tokens))
 
-    def _read(
-        self, vocabulary: Vocabulary, tokens: np.ndarray, first: int, at: int, *, every: bool
-    ) -> tuple[Array, Last]:
-        fixed = (self.traced, vocabulary, first, every)
-        with in_mesh(self.context):
-            return _read(*fixed, self.params, self._split(tokens), np.int32(at))
-
     def _split(self, rows: np.ndarray) -> Array:
         alone = self.devices.mesh.size == 1 and self.devices.mesh.devices.flat[0].id == 0
-        # jit itself copies to one device faster.
-        return self.devices.split(rows) if self.places and not alone else rows
+        return rows if alone else self.devices.split(rows)  # jit copies to one device faster.
 
 
 def in_mesh(mesh: jax.sharding.Mesh | None) -> contextlib.AbstractContextManager[Any]:
@@ -131,13 +124,17 @@ def in_mesh(mesh: jax.sharding.Mesh | None) -> contextlib.AbstractContextManager
     return contextlib.nullcontext() if mesh is None else jax.set_mesh(mesh)
 
 
-def _host_probs(logits: Array, vocabulary: Vocabulary) -> np.ndarray:
+def _on_host(*arguments: Any) -> Answer:
     with np.errstate(invalid="ignore", over="ignore"):
-        return next_step_probs(np, np.asarray(logits, np.float32), vocabulary)
+        return answer(np, *arguments)
 
 
-def _divided(cache: Cache, devices: Devices | None) -> Cache:
-    if devices is None or devices.mesh.size == 1 or not devices.mesh.are_all_axes_auto:
+def _with_time_axis(output: Any, tokens: Array) -> list[Array]:
+    return [None if part is None else part[:, None] for part in split_output(output, tokens.shape)]
+
+
+def _divided(cache: Cache, devices: Devices) -> Cache:
+    if devices.mesh.size == 1 or not devices.mesh.are_all_axes_auto:
         return cache
     return jax.lax.with_sharding_constraint(cache, devices.rows)
 
@@ -151,41 +148,28 @@ def _outputs(traced: Traced, params: Any, tokens: Array) -> tuple[Array, Array |
     return split_output(traced.function(params, tokens), tokens.shape)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=REPRODUCIBLE)
 def _read(
-    traced: Traced,
-    vocabulary: Vocabulary,
-    first: int,
-    every: bool,
-    params: Any,
-    tokens: Array,
-    at: Array,
-) -> tuple[Array | None, Last]:
+    traced: Traced, vocabulary: Vocabulary, first: int | None, params: Any, tokens: Array, at: Array
+) -> Answer:
     logits, features = split_output(traced.function(params, tokens), tokens.shape)
-    features = None if features is None else jnp.asarray(features, jnp.float32)[:, at]
-    logits = jnp.asarray(logits, jnp.float32)
-    if not every:
-        return None, Last(next_step_probs(jnp, logits[:, at], vocabulary), features)
-    probs = next_step_probs(jnp, logits[:, first:], vocabulary)
-    return probs, Last(probs[:, at - first], features)
+    return answer(jnp, vocabulary, logits, features, at, first)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), compiler_options=REPRODUCIBLE)
 def _step(
     traced: Traced,
-    devices: Devices | None,
-    step: Callable[..., Any],
     vocabulary: Vocabulary,
+    devices: Devices,
+    step: Callable[..., Any],
     params: Any,
-    caches: tuple[Cache, Cache],
+    caches: Caches,
     rows: Array,
     tokens: Array,
-) -> tuple[Last, Cache]:
+) -> tuple[Answer, Cache]:
     def gathered(first: Array, second: Array) -> Array:
         return jnp.concatenate([first, second]).at[rows].get(mode="promise_in_bounds")
 
     output, cache = step(params, _divided(jax.tree.map(gathered, *caches), devices), tokens)
-    logits, features = split_output(output, tokens.shape)
-    probs = next_step_probs(jnp, jnp.asarray(logits, jnp.float32), vocabulary)
-    features = None if features is None else jnp.asarray(features, jnp.float32)
-    return Last(probs, features), _divided(cache, devices)
+    logits, features = _with_time_axis(output, tokens)
+    return answer(jnp, vocabulary, logits, features, 0), _divided(cache, devices)

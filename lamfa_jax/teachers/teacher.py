@@ -1,22 +1,27 @@
 """Runs a model on words, in batches, and checks what comes back."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
 
 from lamfa_jax.devices import Devices, to_host
-from lamfa_jax.teachers.batching import Batcher
-from lamfa_jax.teachers.characters import TextModel
+from lamfa_jax.teachers.batching import Batcher, Shape
+from lamfa_jax.teachers.deadline import Expired, never, until
 from lamfa_jax.teachers.language_model import Cache
-from lamfa_jax.teachers.outputs import ModelError
-from lamfa_jax.teachers.runners import Last, Runner
+from lamfa_jax.teachers.outputs import Answer, ModelError
+from lamfa_jax.teachers.runners import Caches, Runner
 from lamfa_jax.teachers.vocabulary import Framing, Vocabulary
 
 _SHORTEST_ROW = 8
 
 Outputs = tuple[np.ndarray, np.ndarray | None]  # Probabilities [B, S + 2] and features [B, D].
+
+
+class NotFiniteError(ModelError):
+    """The model returned NaN or infinity."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -29,7 +34,10 @@ class Teacher:
     framing: Framing
     vocabulary: Vocabulary
     max_len: int
+    text: Any = None  # A model of text, with its `stop` and its own `framing`.
+    notes: tuple[str, ...] = ()  # What inspection found that the user should know.
     cache_bytes: int = 0  # Of one row of the model's cache, before it has read anything.
+    gives_logits: bool = False  # Known from the first batch.
     calls: int = 0
     tokens_read: int = 0
 
@@ -43,12 +51,8 @@ class Teacher:
         return not self.vocabulary.eos_ids
 
     @property
-    def text(self) -> TextModel | None:
-        """The model, if it is one of text that is read by characters."""
-        return self.runner.apply_fn if isinstance(self.runner.apply_fn, TextModel) else None
-
-    @property
     def spells_text(self) -> bool:
+        """Whether this is a model of text, read by characters. Each new prefix is costly."""
         return self.text is not None
 
     @property
@@ -57,71 +61,81 @@ class Teacher:
 
     def batch_size(self, count: int, length: int) -> int:
         """The rows in each batch, for `count` words of `length` symbols."""
-        return self.batcher.rows(count, self._padded_length(length) + len(self.framing.lead))
+        return self._shape(count, length).rows
 
     def read(
-        self, words: np.ndarray, lengths: np.ndarray
+        self, words: np.ndarray, lengths: np.ndarray, expired: Expired = never
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields row indices, and [rows, T + 1, S + 2] probabilities after each of their prefixes.
 
-        `words` is [B, T], padded with any symbol. Short words come first.
+        `words` is [B, T], padded with any symbol. Short words come first. Once time has
+        `expired`, the rows that are left are never yielded.
         """
-        order, first = np.argsort(lengths, kind="stable"), len(self.framing.lead) - 1
-        widths = np.array([self._padded_length(n) for n in range(lengths.max(initial=0) + 1)])
-        for width in np.unique(widths[lengths]):
-            group = left = order[widths[lengths[order]] == width]
-            while len(left):
-                size = self.batch_size(len(group), width)
-                rows = left[:size]
-                longest = int(lengths[rows].max())
-                tokens = self._batch(words[rows, :longest], size)
+        left = np.argsort(lengths, kind="stable")
+        while len(left):
+            rising = lengths[left]
+            count = int(rising.searchsorted(self._padded_length(rising[0]), "right"))
+            shape = self._shape(count, rising[0])
+            # Longer words fill up the last batch, if they fit.
+            fitting = left[: rising.searchsorted(shape.tokens - len(self.framing.lead), "right")]
+            for start in range(0, count, shape.rows):
+                rows = fitting[start : start + shape.rows]
+                batch = words[rows, : lengths[rows[-1]]]
                 try:
-                    probs = to_host(self.runner.every(self.vocabulary, tokens, first))
+                    if expired() or not (answer := self._call(batch, shape, expired, along=True)):
+                        return
+                    probs = to_host(answer.along)[: len(rows), : batch.shape[1] + 1]
                 except Exception as error:
-                    self.batcher.halve(error, len(tokens))
-                    continue
-                probs, left = probs[: len(rows), : longest + 1], left[size:]
-                self._require_finite(probs, words[rows], lengths[rows])
+                    self._halve(error, shape, len(rows))
+                    break
+                # One column tells, as a NaN anywhere in the logits spreads to all.
+                bad = np.isnan(probs[..., -1]) & (np.arange(probs.shape[1]) <= lengths[rows, None])
+                for row, position in np.argwhere(bad):
+                    raise self._not_finite("logits", batch[row, :position])
+                self._require_logits(answer)
+                left = left[len(rows) :]
                 yield rows, probs
 
-    def read_last(self, words: np.ndarray, expired: Callable[[], bool] = bool) -> Outputs:
+    def read_last(self, words: np.ndarray, expired: Expired = never) -> Outputs:
         """What follows each of some words of one length, or as many of them as time allows."""
-        first = len(self.framing.lead) - 1
-        while True:
-            size = self.batch_size(len(words), words.shape[1])
-            parts = (words[start : start + size] for start in range(0, len(words), size))
-            at = first + words.shape[1]
-            batches = (
-                (self.runner.last(self.vocabulary, self._batch(part, size), first, at), len(part))
-                for part in parts
-            )
-            try:
-                return self.collect(batches, words, expired)
-            except Exception as error:
-                self.batcher.halve(error, size if self.batcher.devices else min(size, len(words)))
 
-    def step(
-        self, caches: tuple[Cache, Cache], rows: np.ndarray, tokens: np.ndarray
-    ) -> tuple[Last, Cache]:
+        def answers(shape: Shape) -> Iterator[tuple[Answer, int]]:
+            for start in range(0, len(words), shape.rows):
+                batch = words[start : start + shape.rows]
+                if not (answer := self._call(batch, shape, expired, along=False)):
+                    return
+                yield answer, len(batch)
+
+        while True:
+            shape = self._shape(*words.shape)
+            try:
+                return self.collect(answers(shape), words, expired)
+            except Exception as error:
+                self._halve(error, shape, len(words))
+
+    def step(self, caches: Caches, rows: np.ndarray, tokens: np.ndarray) -> tuple[Answer, Cache]:
         """As `Runner.step`."""
         self.calls += 1
         self.tokens_read += len(tokens)
         return self.runner.step(self.vocabulary, caches, rows, tokens)
 
     def collect(
-        self, batches: Iterator[tuple[Last, int]], words: np.ndarray, expired: Callable[[], bool]
+        self, answers: Iterator[tuple[Answer, int]], words: np.ndarray, expired: Expired
     ) -> Outputs:
         """Runs batches, each with its count of real rows, and only then copies them to the host."""
-        done: list[tuple[Last, int]] = []
-        for batch in batches:
+        done: list[tuple[Answer, int]] = []
+        for answer, count in answers:
             if done:  # With one batch queued behind this one, the devices are never idle.
                 jax.block_until_ready(done[-1][0].probs)
-            done.append(batch)
+            done.append((answer._replace(along=None), count))
             if expired():
                 break
-        probs = _joined([(last.probs, count) for last, count in done])
-        parts = [(last.features, count) for last, count in done if last.features is not None]
-        features = _joined(parts) if parts else None
+        if not done:
+            return np.zeros((0, self.num_symbols + 2), np.float32), None
+        probs = np.concatenate([to_host(answer.probs)[:count] for answer, count in done])
+        features = None
+        if done[0][0].features is not None:
+            features = np.concatenate([to_host(answer.features)[:count] for answer, count in done])
         for name, values in (("logits", probs), ("features", features)):
             if values is not None and not np.isfinite(values).all():
                 raise self._not_finite(name, words[np.isfinite(values).all(axis=1).argmin()])
@@ -135,33 +149,39 @@ class Teacher:
         return tokens
 
     def _padded_length(self, length: int) -> int:
-        return min(self.max_len, max(_SHORTEST_ROW, 1 << (max(int(length), 1) - 1).bit_length()))
+        power = 1 << (max(int(length), _SHORTEST_ROW) - 1).bit_length()
+        return max(min(self.max_len, power), int(length))
 
-    def _batch(self, words: np.ndarray, size: int) -> np.ndarray:
-        """The tokens of one call, which it counts."""
-        count, length = words.shape
+    def _shape(self, count: int, length: int) -> Shape:
+        return self.batcher.shape(count, len(self.framing.lead) + self._padded_length(length))
+
+    def _call(
+        self, words: np.ndarray, shape: Shape, expired: Expired, along: bool
+    ) -> Answer | None:
+        """One batch, or None if time ran out within it. The empty word is always answered."""
+        (count, length), lead = words.shape, len(self.framing.lead)
         self.calls += 1
-        self.tokens_read += count * (len(self.framing.lead) + length)
-        if not self.batcher.devices:
-            return self.tokens(words)
-        padded = np.zeros((size, self._padded_length(length)), words.dtype)
-        padded[:count, :length] = words
-        return self.tokens(padded)
+        self.tokens_read += count * (lead + length)
+        with until(expired if length else never):
+            first = lead - 1 if along else None
+            return self.runner.read(self.vocabulary, self.tokens(words), shape, first)
+        return None
 
-    def _require_finite(self, probs: np.ndarray, words: np.ndarray, lengths: np.ndarray) -> None:
-        # A NaN anywhere in the logits spreads to every column, so one column tells.
-        bad = np.isnan(probs[..., -1]) & (np.arange(probs.shape[1]) <= lengths[:, None])
-        if bad.any():
-            row, position = np.argwhere(bad)[0]
-            raise self._not_finite("logits", words[row, :position])
+    def _halve(self, error: Exception, shape: Shape, count: int) -> None:
+        self.batcher.halve(error, shape.rows if self.runner.devices else min(shape.rows, count))
+
+    def _require_logits(self, answer: Answer) -> None:
+        if not self.gives_logits and to_host(answer.normalised):
+            raise ModelError(
+                "the model returned probabilities (each row is non-negative and sums to 1), but "
+                "logits were expected: leave out the softmax, or return their logarithm"
+            )
+        self.gives_logits = True
 
     def _not_finite(self, name: str, word: np.ndarray) -> ModelError:
-        return ModelError(
-            f"the model returned NaN or infinity in its {name} after the tokens "
-            f"{self.tokens(word[None])[0].tolist()}: check its parameters, or lower max_len "
-            "if it cannot read that far"
+        tokens = self.tokens(word[None])[0].tolist()
+        return NotFiniteError(
+            f"the model returned NaN or +inf in its {name} at position {len(tokens) - 1} (counting "
+            f"from 0), after the tokens {tokens}: check its parameters (training may have "
+            "diverged) and that it knows these token ids, or lower max_len if it cannot read so far"
         )
-
-
-def _joined(parts: Sequence[tuple[jax.Array, int]]) -> np.ndarray:
-    return np.concatenate([to_host(array)[:count] for array, count in parts])

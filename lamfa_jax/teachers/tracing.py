@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 _TRACED_LENGTH = 2
 
@@ -24,35 +25,44 @@ class Traced:
     identity: tuple[int, int]
     fingerprint: bytes
     flops_per_token: float
+    shape: tuple[int, int]  # Of the tokens that it was traced on...
+    output: Any = dataclasses.field(compare=False)  # ...and the shapes and types that it gave.
+    mesh: Mesh | None  # One that it names, through `shard_map`, a constraint or a constant.
 
 
 def trace(function: Callable[..., Any], params: Any, rows: int) -> Traced | None:
     """Traces `function(params, tokens)`, or gives None if that fails for any reason."""
-    tokens = jax.ShapeDtypeStruct((rows, _TRACED_LENGTH), np.int32)
+    shape = (rows, _TRACED_LENGTH)
     try:
         # The fresh lambda keeps JAX from answering with an earlier trace.
-        closed = jax.make_jaxpr(lambda p, t: function(p, t))(params, tokens)
+        traced = jax.make_jaxpr(lambda p, t: function(p, t), return_shape=True)
+        closed, output = traced(params, jax.ShapeDtypeStruct(shape, np.int32))
     except Exception:
         return None
-    digest = hashlib.blake2b(str(closed).encode())
-    for constant in _constants(closed):
-        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", int), jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    digest, meshes = hashlib.blake2b(str(closed).encode()), []
+    for value in _held(closed):
+        sharding = getattr(value, "sharding", value)
+        if isinstance(mesh := getattr(sharding, "mesh", sharding), Mesh) and not mesh.empty:
+            meshes.append(mesh)
+        if hasattr(value, "__array__") and not isinstance(value, type):
+            is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+            digest.update(np.asarray(jax.random.key_data(value) if is_key else value).tobytes())
     # Each look-up of a method makes a new object, so identify it by its owner and its code.
-    owner, code = getattr(function, "__self__", None), getattr(function, "__func__", function)
-    flops = _flops(closed.jaxpr) / tokens.size
-    return Traced(function, (id(owner), id(code)), digest.digest(), flops)
+    identity = id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function))
+    flops = _flops(closed.jaxpr) / math.prod(shape)
+    return Traced(
+        function, identity, digest.digest(), flops, shape, output, next(iter(meshes), None)
+    )
 
 
-def _constants(closed: Any) -> Iterator[Any]:
-    """Every value that a jaxpr holds, those of the jitted functions that it calls included."""
+def _held(closed: Any) -> Iterator[Any]:
+    """Every constant and setting of a jaxpr, and of the jitted functions that it calls."""
     yield from getattr(closed, "consts", ())
     for equation in getattr(closed, "jaxpr", closed).eqns:
         yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
-        for value in equation.params.values():
-            for inner in value if isinstance(value, tuple) else (value,):
-                if hasattr(inner, "eqns"):
-                    yield from _constants(inner)
+        for setting in equation.params.values():
+            for value in setting if isinstance(setting, tuple) else (setting,):
+                yield from _held(value) if hasattr(value, "eqns") else (value,)
 
 
 def _flops(jaxpr: Any) -> float:

@@ -13,8 +13,8 @@ from lamfa_jax import DFA, LanguageModel, extract_dfa
 from lamfa_jax.devices import Devices, all_hosts
 from lamfa_jax.teachers.batching import Batcher
 from lamfa_jax.teachers.runners import JittedRunner
+from tests.kernels.test_sampler import draw, teacher_of
 from tests.playing import names, walk_tables
-from tests.test_kernels import draw, teacher_of
 
 DIV3 = DFA.from_regex("(0|1(01*0)*1)*")
 QUICK = {"max_len": 8, "num_samples": 1_000}

@@ -18,7 +18,7 @@ from lamfa_jax.cli.main import main
 from tests.device_jobs import training
 from tests.device_jobs.__main__ import FOUR_DEVICES, RUN, TWO_PROCESSES
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def run_together(folder, commands, devices):

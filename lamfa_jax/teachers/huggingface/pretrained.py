@@ -11,6 +11,8 @@ from lamfa_jax.teachers.extras import import_extra
 
 _WEIGHTS = "model.safetensors"
 _INDEX = ".index.json"
+_ADAPTER, _ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"  # PEFT's.
+_NO_SAFETENSORS = "it has no safetensors weights; other formats can run code, so are never loaded"
 
 
 def load(model: Any, tokenizer: Any) -> tuple[Any, Any]:
@@ -49,12 +51,22 @@ def _loading(name: str | os.PathLike[str]) -> Iterator[str]:
             reason = "it needs code from its repository, which is never run"
         elif not os.path.isdir(name) and os.fspath(name).startswith((".", "/", "~")):
             reason = "there is no such folder"
-        elif os.path.isdir(name) and not os.path.exists(os.path.join(name, "config.json")):
+        elif os.path.isdir(name) and not {"config.json", _ADAPTER} & set(os.listdir(name)):
             reason = "the folder has no config.json; write one with save_pretrained"
         raise ValueError(f"cannot load {os.fspath(name)!r}: {reason}") from error
 
 
 def _load_model(transformers: Any, name: str) -> Any:
+    if transformers.utils.is_peft_available() and (about := _find(transformers, name, _ADAPTER)):
+        # transformers would take a pickled adapter, and fetch its base model past these checks.
+        if not _find(transformers, name, _ADAPTER_WEIGHTS):
+            raise ValueError(_NO_SAFETENSORS)
+        if not os.path.exists(os.path.join(name, "config.json")):  # It holds no base model.
+            base = json.loads(Path(about).read_text("utf-8"))["base_model_name_or_path"]
+            with _loading(base):
+                model = _load_model(transformers, base)
+            model.load_adapter(name)
+            return model
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     _require_causal(config, generates=True)
     _require_safetensors(transformers, name, config)
@@ -83,18 +95,14 @@ def _require_causal(config: Any, *, generates: bool) -> None:
 
 def _require_safetensors(transformers: Any, name: str, config: Any) -> None:
     """`use_safetensors` is not enough: a config or an index can still point to a pickle."""
-
-    def find(file: str) -> str | None:
-        return transformers.utils.cached_file(
-            name, file, _raise_exceptions_for_missing_entries=False
-        )
-
     named = getattr(config, "transformers_weights", None)
-    first = named or (_WEIGHTS if find(_WEIGHTS) else _WEIGHTS + _INDEX)
+    first = named or (_WEIGHTS if _find(transformers, name, _WEIGHTS) else _WEIGHTS + _INDEX)
     files = [first]
-    if first.endswith(_INDEX) and (index := find(first)):
+    if first.endswith(_INDEX) and (index := _find(transformers, name, first)):
         files = list(json.loads(Path(index).read_text("utf-8"))["weight_map"].values())
     if not all(file.endswith(".safetensors") for file in files):
-        raise ValueError(
-            "it has no safetensors weights; other formats can run code, so they are never loaded"
-        )
+        raise ValueError(_NO_SAFETENSORS)
+
+
+def _find(transformers: Any, name: str, file: str) -> str | None:
+    return transformers.utils.cached_file(name, file, _raise_exceptions_for_missing_entries=False)

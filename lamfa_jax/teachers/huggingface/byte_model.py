@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lamfa_jax.teachers.deadline import checkpoint
+from lamfa_jax.teachers.huggingface.token_bytes import Spelling
+
 Tokens = tuple[int, ...]
 Read = Callable[[Sequence[Tokens]], Iterator[tuple[list[Tokens], np.ndarray]]]
 
@@ -40,11 +43,10 @@ class _State:
 
 
 class ByteModel:
-    def __init__(
-        self, read: Read, spelled: Sequence[bytes], eos_ids: Sequence[int], room: float
-    ) -> None:
-        """`spelled` has each token's bytes, and `room` tokens fit after the prompt."""
+    def __init__(self, read: Read, spelling: Spelling, eos_ids: Sequence[int], room: float) -> None:
+        """`room` tokens fit after the prompt."""
         self._read = read
+        spelled, self._skips = spelling.texts, spelling.skips.tolist()
         self._eos_ids = list(eos_ids)
         self._room = room
         usable = [i for i, text in enumerate(spelled) if text and i not in eos_ids]
@@ -59,10 +61,7 @@ class ByteModel:
         self._size = 0
 
     def start(self, options: Iterable[tuple[np.ndarray, int]]) -> None:
-        """Sets the first token: [V] probabilities, and how many of its bytes precede the text.
-
-        Each token is longer than that, except for one that the prompt ends with.
-        """
+        """Sets the first token: [V] probabilities, and how many of its bytes precede the text."""
         root = _State([], np.zeros(END + 1, np.float32))
         whole: list[tuple[Tokens, float, _State]] = []
         for probs, read in options:
@@ -79,11 +78,12 @@ class ByteModel:
                 missing.add(text)
                 text = text[:-1]
         for _, level in itertools.groupby(sorted(missing, key=lambda t: (len(t), t)), key=len):
+            checkpoint()
             whole: list[tuple[Tokens, float, _State]] = []
             states = {text: self._after(self._states[text[:-1]], text[-1], whole) for text in level}
             self._continue(whole)
             self._states.update(states)  # Only now, so that an interruption leaves none half made.
-        self._size += _STATE_BYTES * len(missing)
+            self._size += _STATE_BYTES * len(states)
 
     def next(self, text: bytes) -> np.ndarray:
         """[257] the probability of each byte, and of the end, after a prepared text."""
@@ -120,12 +120,14 @@ class ByteModel:
 
     def _continue(self, whole: list[tuple[Tokens, float, _State]]) -> None:
         """Asks the model what follows each sequence, and adds that to its state."""
-        waiting = {tokens: (weight, state) for tokens, weight, state in whole}
-        for batch, rows in self._read(list(waiting)):
-            for tokens, probs in zip(batch, rows, strict=True):
-                weight, state = waiting[tokens]
-                state.next[END] += weight * probs[self._eos_ids].sum()
-                self._extend(state, _Path(tokens, weight, *self._likeliest(probs), 0), [])
+        while whole:  # A token that only marks a word's end adds no byte, and is whole at once.
+            waiting, whole = {tokens: (weight, state) for tokens, weight, state in whole}, []
+            for batch, rows in self._read(list(waiting)):
+                for tokens, probs in zip(batch, rows, strict=True):
+                    weight, state = waiting[tokens]
+                    state.next[END] += weight * probs[self._eos_ids].sum()
+                    path = _Path(tokens, weight, *self._likeliest(probs), self._skips[tokens[-1]])
+                    self._extend(state, path, whole)
 
     def _likeliest(self, probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ranks, in order, and the probabilities of the tokens that are worth following."""

@@ -3,11 +3,17 @@
 The continuations form a tree. A batch is one row that holds the tree's new tokens, with
 a mask that shows each token the prompt and its own ancestors. The prompt's keys and values
 are thus neither recomputed nor copied for each continuation, and nothing is padded.
+
+That is exact only while a model goes by the mask and the positions alone. Many do so just up to
+some length: a window, chunked attention, a switch of RoPE. So each tree that reaches further
+than those before it is checked against the model's own reading of a whole row, and after one
+mismatch the model is given whole rows only.
 """
 
 import collections
 import inspect
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,7 +21,9 @@ import numpy as np
 import torch
 import transformers
 
-from lamfa_jax.teachers.outputs import ModelError
+from lamfa_jax.devices import says_out_of_memory
+from lamfa_jax.teachers.deadline import checkpoint
+from lamfa_jax.teachers.outputs import ModelError, headline
 from lamfa_jax.teachers.pytorch import device_of, evaluating
 
 Tokens = tuple[int, ...]
@@ -23,49 +31,51 @@ Tokens = tuple[int, ...]
 MAX_CACHE_BYTES = 2**29  # Keys and values of continuations; the least recently used are read anew.
 _BATCH_LOGITS = 2**23
 _BATCH_TOKENS = 768
+_ROUNDING = 1e-4  # Of a token's log-probability, on average, in float32.
 
 
 class TokenReader:
-    """A model that fails a trial of the tree, such as a recurrent one, reads whole rows instead."""
-
     def __init__(self, model: Any, prompt: Tokens) -> None:
         self._model = model
         self._prompt = prompt
         self._device = device_of(model)
-        accepted = inspect.signature(model.forward).parameters
-        self._selects = "logits_to_keep" in accepted
-        self._cache_name = "cache" if "cache" in accepted else "past_key_values"  # By version.
-        self._window = getattr(model.config.get_text_config(), "sliding_window", None) or np.inf
+        self._selects = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._past: list[torch.Tensor] = []  # The prompt's [H, P, D]: each layer's keys and values.
         self._cache: collections.OrderedDict[Tokens, torch.Tensor] = collections.OrderedDict()
+        self._deepest: float = 0  # The most tokens after the prompt that a tree may have.
+        self._checked: list[tuple[int, int]] = []  # The depth of each tree, and its other nodes.
         with evaluating(model):
-            self.first_logits = self._whole_rows([()])[0].float().cpu().numpy()
+            self.first_logits = _finite(self._whole_rows([()]))[0].cpu().numpy()
             self._rows = max(1, _BATCH_LOGITS // len(self.first_logits))
-            self.reads_trees = self._passes_trial()
+            self._try_trees()
+
+    @property
+    def reads_trees(self) -> bool:
+        return self._deepest > 0
 
     def read(self, continuations: Sequence[Tokens]) -> Iterator[tuple[list[Tokens], np.ndarray]]:
         """Yields batches of the non-empty continuations, with [B, V] next-token probabilities."""
         for batch, as_tree in self._batches(continuations):
+            checkpoint()
             with evaluating(self._model):
-                logits = self._tree(batch) if as_tree else self._whole_rows(batch)
-                probs = logits.float().softmax(-1).cpu().numpy()
-            if np.isnan(probs[:, 0]).any():
-                raise ModelError("the model returned NaN or +inf in its logits: check its weights")
-            yield batch, probs
+                logits = self._checked_tree(batch) if as_tree else self._whole_rows(batch)
+            if logits is None:
+                yield from self.read(batch)
+            else:
+                yield batch, _finite(logits).softmax(-1).cpu().numpy()
 
     def _batches(self, continuations: Sequence[Tokens]) -> Iterator[tuple[list[Tokens], bool]]:
-        # The tree's mask would override a sliding window.
-        deepest = self._window - len(self._prompt) - 1 if self.reads_trees else 0
+        deepest = self._deepest
         batch: list[Tokens] = []
         nodes: set[Tokens] = set()
         for tokens in sorted(tokens for tokens in continuations if len(tokens) <= deepest):
             if len(batch) == self._rows or len(nodes) >= _BATCH_TOKENS:
-                yield batch, True
+                yield sorted(batch, key=len), True
                 batch, nodes = [], set()
             batch.append(tokens)
             nodes.update(_prefixes(tokens))
         if batch:
-            yield batch, True
+            yield sorted(batch, key=len), True
         rest = sorted((tokens for tokens in continuations if len(tokens) > deepest), key=len)
         for length, group in itertools.groupby(rest, key=len):
             size = max(1, min(self._rows, _BATCH_TOKENS // (len(self._prompt) + length)))
@@ -74,29 +84,78 @@ class TokenReader:
 
     def _whole_rows(self, batch: list[Tokens]) -> torch.Tensor:
         rows = self._tensor([self._prompt + tokens for tokens in batch])
-        mask = torch.ones_like(rows)
-        return self._model(rows, attention_mask=mask, **self._options(None, 1)).logits[:, -1]
+        try:
+            output = self._model(
+                rows, attention_mask=torch.ones_like(rows), use_cache=False, **self._keeping(1)
+            )
+        except (RuntimeError, IndexError) as error:
+            if says_out_of_memory(error):
+                raise
+            raise ModelError(
+                f"the model failed on rows of {rows.shape[1]} tokens ({headline(error)}): "
+                "if they pass its context, shorten the prompt or lower max_len"
+            ) from error
+        return output.logits[:, -1].float()
 
-    def _options(self, past: Any, kept: Any) -> dict[str, Any]:
-        """The model adds to the cache `past`, and may skip the logits that are not `kept`."""
-        options = {"use_cache": True, self._cache_name: past}
-        options = {"use_cache": False} if past is None else options
-        return options | {"logits_to_keep": kept} if self._selects else options
+    def _keeping(self, last: int) -> dict[str, int]:
+        """Lets the model skip all logits but those of the `last` tokens."""
+        return {"logits_to_keep": last} if self._selects else {}
+
+    def _try_trees(self) -> None:
+        """Has the model make a cache of the prompt, and read a small tree in two batches."""
+        try:
+            cache = transformers.DynamicCache(config=self._model.config)
+            window = min(getattr(layer, "sliding_window", math.inf) for layer in cache.layers)
+            self._model(
+                self._tensor([self._prompt]), cache=cache, use_cache=True, **self._keeping(1)
+            )
+            self._past = _parts(cache)
+        except Exception:  # Each kind of model refuses a cache in its own way.
+            return
+        self._deepest = window - len(self._prompt) - 1  # The tree's mask would override a window.
+        a, b, c = np.argsort(-self.first_logits, kind="stable")[[0, 1, -1]].tolist()
+        for rows in ([(a,), (b, c)], [(a, b, c), (b, c, a), (c, c, b)]):
+            self._checked_tree(
+                list(dict.fromkeys(row[: int(min(self._deepest, 3))] for row in rows))
+            )
+
+    def _checked_tree(self, batch: list[Tokens]) -> torch.Tensor | None:
+        """The logits after continuations in rising length, or None if trees turn out wrong."""
+        if not self.reads_trees:
+            return None
+        depth = len(batch[-1])
+        others = len({node for tokens in batch for node in _prefixes(tokens)}) - depth
+        try:
+            logits = self._tree(batch)
+            if any(depth <= deep and others <= wide for deep, wide in self._checked):
+                return logits
+            own = self._whole_rows(batch[-1:])[0]
+        except Exception:  # A mask of this shape, or this many columns.
+            self._deepest = 0
+            return None
+        gaps = (logits[-1].log_softmax(-1) - own.log_softmax(-1)).abs().nan_to_num()
+        if gaps @ own.softmax(-1) < max(_ROUNDING, 16 * torch.finfo(self._model.dtype).eps):
+            self._checked.append((depth, others))
+            return logits
+        self._deepest = 0
+        return None
 
     def _tree(self, batch: list[Tokens]) -> torch.Tensor:
         ancestors = dict.fromkeys(node for tokens in batch for node in _prefixes(tokens[:-1]))
         asked = set(batch)
         old = [node for node in ancestors if node in self._cache and node not in asked]
-        new = [*batch, *(n for n in ancestors if n not in self._cache and n not in asked)]
-        past = self._recall(old)
+        new = [*(n for n in ancestors if n not in self._cache and n not in asked), *batch]
+        cache = self._recall(old)
         output = self._model(
             self._tensor([[node[-1] for node in new]]),
             position_ids=self._tensor([[len(self._prompt) + len(node) - 1 for node in new]]),
             attention_mask=self._mask(old, new),
-            **self._options(past, self._tensor(range(len(batch)))),
+            cache=cache,
+            use_cache=True,
+            **self._keeping(len(batch)),
         )
-        self._remember(new, past)
-        return output.logits[0, : len(batch)]
+        self._remember(new, cache)
+        return output.logits[0, -len(batch) :].float()
 
     def _mask(self, old: list[Tokens], new: list[Tokens]) -> torch.Tensor:
         """[1, 1, new, prompt + old + new], to be added to the attention scores."""
@@ -134,23 +193,14 @@ class TokenReader:
         while len(self._cache) * rows[0].nbytes > MAX_CACHE_BYTES:
             self._cache.popitem(last=False)
 
-    def _passes_trial(self) -> bool:
-        """Whether a small tree, read in two batches, gives the logits of its whole rows."""
-        a, b, c = np.argsort(-self.first_logits, kind="stable")[[0, 1, -1]].tolist()
-        try:
-            past = transformers.DynamicCache()
-            self._model(self._tensor([self._prompt]), **self._options(past, 1))
-            self._past = _parts(past)
-            self._tree([(a,), (b, c)])
-            rows: list[Tokens] = [(a, b, c), (b, c, a), (c, c, b)]
-            found, expected = self._tree(rows).float(), self._whole_rows(rows).float()
-        except Exception:  # Each kind of model refuses a cache or a mask in its own way.
-            return False
-        error = (found.log_softmax(-1) - expected.log_softmax(-1)).abs() * expected.softmax(-1)
-        return bool(error.sum(-1).max() < max(1e-4, 16 * torch.finfo(self._model.dtype).eps))
-
     def _tensor(self, values: Any) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.long, device=self._device)
+
+
+def _finite(logits: torch.Tensor) -> torch.Tensor:
+    if not logits.amax(-1).isfinite().all():
+        raise ModelError("the model returned NaN or +inf in its logits: check its weights")
+    return logits
 
 
 def _prefixes(tokens: Tokens) -> Iterator[Tokens]:

@@ -14,8 +14,8 @@ from lamfa_jax.learners.recall import Recall
 from lamfa_jax.learners.rule import Rule
 from lamfa_jax.teachers import runners
 from lamfa_jax.teachers import teacher as teacher_module
+from tests.kernels.test_sampler import PARITY, draw, recurrent_model, teacher_of
 from tests.playing import names, step_probs, table_model, walk_tables
-from tests.test_kernels import PARITY, draw, recurrent_model, teacher_of
 
 OUT_OF_MEMORY = [
     MemoryError(),

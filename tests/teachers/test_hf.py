@@ -12,14 +12,13 @@ import pytest
 from lamfa_jax import DFA, extract_dfa, load_result
 from lamfa_jax.cli.extract import read_prompt, unescaped
 from lamfa_jax.cli.main import main
-from lamfa_jax.teachers import byte_model
-from lamfa_jax.teachers.huggingface import from_hf
+from lamfa_jax.teachers.huggingface import byte_model, from_hf
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 
-from lamfa_jax.teachers import token_reader  # noqa: E402
+from lamfa_jax.teachers.huggingface import token_reader  # noqa: E402
 
 END = "<end>"
 # In GPT-2's spelling, Ġ is a space, Ċ a line break, and Ã© the two bytes of é.
@@ -93,8 +92,8 @@ def summed(model, tokenizer, tokens, prompt, word, stop, room):
 @pytest.fixture
 def unpruned(monkeypatch):
     monkeypatch.setattr(byte_model, "RAREST_SPELLING", 1e-4)
-    monkeypatch.setattr("lamfa_jax.teachers.pilot._PILOT_WORDS", 20)
-    monkeypatch.setattr("lamfa_jax.teachers.pilot._LONGEST_PILOT", 4)
+    monkeypatch.setattr("lamfa_jax.teachers.huggingface.alphabet._WORDS", 20)
+    monkeypatch.setattr("lamfa_jax.teachers.huggingface.alphabet.MAX_LEN", 4)
 
 
 @pytest.mark.parametrize(
@@ -333,7 +332,7 @@ def test_escapes():
 
 def test_the_guide(folder, capsys):
     """The model built here stands in for the download, with a prompt that fits its context."""
-    guide = (Path(__file__).parent.parent / "docs/your-model.md").read_text("utf-8")
+    guide = (Path(__file__).parents[2] / "docs/your-model.md").read_text("utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL))
     code = re.sub(r'(?m)^prompt = ".*"', r'prompt = "13:00\\n"', code)
     exec(code.replace('"distilgpt2"', repr(str(folder))), {})
