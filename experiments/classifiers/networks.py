@@ -10,7 +10,7 @@ import numpy as np
 
 from lamfa_jax.automata.dfa import DFA, widened_table
 from lamfa_jax.automata.table import Word
-from lamfa_jax.data.acceptor_languages import is_balanced
+from lamfa_jax.data.languages import is_balanced
 from lamfa_jax.results.sources import load_automaton
 from lamfa_jax.teachers.acceptor import Acceptor
 

@@ -17,7 +17,7 @@ from lamfa_jax.cli import check_output, flag_groups
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.saved_data import saved_data
 from lamfa_jax.data.reader import STANDARD_INPUT, open_reader
-from lamfa_jax.data.reading import Reading, Record
+from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import read_sequences
 from lamfa_jax.results.calibration import Calibration, calibrate
 from lamfa_jax.results.checker import Checker, Walk
@@ -35,7 +35,7 @@ example: lamfa check runs/events today.txt --false_alarm_rate=0.01
 
 An AUTOMATON is a result's folder, an automaton's JSON, AT&T text or AALpy's DOT.
 A FILE of - is standard input. The exit code is 0 if nothing is flagged, 1 if something is,
-and 2 on an error."""
+and 2 on an error, or if the file holds no sequence. Lines and positions count from 1."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -102,9 +102,11 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     if os.path.isfile(paths[1]) and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=sys.stdout.isatty())  # Nobody waits line by line.
     with open_reader(paths[1], reading, alphabet=loaded.dfa.symbols, earlier=earlier) as reader:
-        reasons = _report(_walks(checker, reader), options, checker.weighted)
+        reasons = _report(_walks(checker, reader.steps()), options, checker.weighted)
     sys.stdout.flush()
     _tell("read", f"{reader.name}: {reader.describe()}")
+    if not reasons:
+        raise ValueError(f"{reader.name} holds no sequence, so nothing was checked")
     _tell("flagged", _tally(reasons))
     return EXIT_FLAGGED if reasons.total() > reasons[None] else 0
 
@@ -123,8 +125,8 @@ def _held_out_words(
         raise ValueError(
             "--false_alarm_rate needs --held_out=FILE, since no run on a file kept any"
         )
-    with open_reader(saved, Reading()) as reader:
-        return [record.word for record in reader]
+    with open_reader(saved, Reading(format="jsonl")) as reader:
+        return [word for _, word, _ in reader.sequences()]
 
 
 def _threshold_row(found: Calibration, total: int) -> Row:
@@ -135,10 +137,12 @@ def _threshold_row(found: Calibration, total: int) -> Row:
     return "threshold", f"{effect} {found.threshold:.2f} nats; this flags {share}"
 
 
-def _walks(checker: Checker, records: Iterable[Record]) -> Iterator[tuple[Walk, str | None]]:
+def _walks(
+    checker: Checker, steps: Iterable[tuple[int, Word, str | None]]
+) -> Iterator[tuple[Walk, str | None]]:
     """Each finished sequence. A group may go on at any time, so it ends with the input."""
     groups: dict[str, Walk] = collections.defaultdict(Walk)
-    for line, word, _, group in records:
+    for line, word, group in steps:
         if group is None:
             yield checker.check(word, line), None
         else:
@@ -163,8 +167,6 @@ def _report(
 
 def _tally(reasons: collections.Counter[str | None]) -> str:
     total = reasons.total()
-    if not total:
-        return "nothing, since there are no sequences"
     flagged = total - reasons[None]
     counts = [f"{n:,} {reason.replace('_', ' ')}" for reason, n in reasons.most_common() if reason]
     share = f"{flagged:,} of {total:,} sequences ({percent(flagged / total)})"

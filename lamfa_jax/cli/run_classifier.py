@@ -17,9 +17,9 @@ from lamfa_jax.cli.hosts import HOSTS
 from lamfa_jax.cli.job import Job
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.run_flags import LSTAR, PAPER
-from lamfa_jax.data.acceptor_languages import Rule
 from lamfa_jax.data.labelled import Labelled, LabelledConfig, make_labelled
-from lamfa_jax.data.labelled_files import read_examples
+from lamfa_jax.data.languages import Rule
+from lamfa_jax.data.sequences import read_examples
 from lamfa_jax.learners.lstar.arguments import MAX_STATES, regex_language
 from lamfa_jax.models.acceptor_config import DEFAULT_ACCEPTOR, check_recurrent
 from lamfa_jax.results.result import LStarResult

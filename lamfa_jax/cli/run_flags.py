@@ -8,9 +8,8 @@ from absl import flags
 from lamfa_jax.checks import check_count
 from lamfa_jax.cli import runtime
 from lamfa_jax.cli.flag_groups import Group, refuse_flags
-from lamfa_jax.data.acceptor_languages import RULES
 from lamfa_jax.data.dataset import DataConfig
-from lamfa_jax.data.languages import LANGUAGES
+from lamfa_jax.data.languages import LANGUAGES, RULES
 from lamfa_jax.learners.lstar import arguments as lstar
 from lamfa_jax.learners.options import MAX_BATCH, Options, PaperOptions
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig

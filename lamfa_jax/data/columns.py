@@ -1,53 +1,65 @@
-"""Finds the columns of a CSV file, or the keys of a JSON object, that a reading names."""
+"""Finds the columns of a table, or the keys of JSON objects, that a reading names."""
 
 import dataclasses
-from collections.abc import Sequence
+from typing import Any
 
-from lamfa_jax.data.lines import LineError
-from lamfa_jax.data.reading import Reading
+from lamfa_jax.data.reading import LABEL, LineError, Reading, Table, folded
 
-USUAL_LABEL = "label"
+_COLUMNS = ("column", "group_by", "label_column", "order_by")
 _SHOWN = 12
 
 
-def matching(names: Sequence[str], wanted: str) -> list[str]:
-    """The names that are `wanted` or, failing that, differ from it only in case and spaces."""
-    exact = [name for name in names if name == wanted]
-    return exact or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-
-
-def with_columns(reading: Reading, names: Sequence[str], line: int) -> Reading:
-    """The reading with each column spelled as in `names`, and the omitted ones filled in."""
-    column, group, label = (
-        _find(names, wanted, line) if wanted else None
-        for wanted in (reading.column, reading.group_by, reading.label_column)
-    )
-    usual = [name for name in matching(names, USUAL_LABEL) if name not in (column, group)]
-    if reading.label_column is None and usual:
-        label = _find(names, USUAL_LABEL, line)
-    if column is None:
-        others = [name for name in names if name and name not in (group, label, *usual)]
+def with_columns(reading: Reading, earlier: Reading, table: Table) -> Reading:
+    """The reading with each column spelled as in the file, and the omitted ones filled in."""
+    flags: dict[str, Any] = dataclasses.asdict(reading)
+    known = {folded(name) for name in table.names if name}
+    if known & {folded(earlier.column or ""), folded(earlier.group_by or "")}:
+        # The file is of the earlier kind, though it need not have that one's labels or times.
+        absent = [
+            f for f in _COLUMNS[2:] if folded(vars(earlier)[f] or "none") not in {*known, "none"}
+        ]
+        for field in {*_COLUMNS, "accept_label", "day_first"}.difference(absent):
+            flags[field] = vars(earlier)[field] if flags[field] is None else flags[field]
+    for field in _COLUMNS:
+        if flags[field] and (field, flags[field]) != ("order_by", "none"):
+            if not table.names or (field == "order_by" and not flags["group_by"]):
+                needs = (
+                    "--group_by" if table.names else f"columns, unlike --format={reading.format}"
+                )
+                raise LineError(table.line, f"--{field} does not apply: it needs {needs}")
+            flags[field] = _find(table, flags[field])
+    if flags["label_column"] is None and LABEL in known:
+        label = _find(table, LABEL)
+        flags["label_column"] = None if label in (flags["column"], flags["group_by"]) else label
+    if table.names and not flags["column"]:
+        others = [
+            n
+            for n in table.names
+            if folded(n) not in ("", LABEL) and n not in map(flags.get, _COLUMNS)
+        ]
         if len(others) != 1:
+            advice = "if each line is just a sequence, give --format=lines"
             raise LineError(
-                line,
-                f"name the column to read with --column: there are {_listed(names)}; "
-                "if each line is just a sequence, give --format=lines",
+                table.line, f"name the column to read with --column: {_choices(table)}; {advice}"
             )
-        column = others[0]
-    if column == group:
-        raise LineError(line, f"--column and --group_by both name {column!r}")
-    return dataclasses.replace(reading, column=column, group_by=group, label_column=label)
+        flags["column"] = others[0]
+    if flags["column"] and flags["column"] == flags["group_by"]:
+        raise LineError(table.line, f"--column and --group_by both name {flags['column']!r}")
+    return Reading(**flags)
 
 
-def _find(names: Sequence[str], wanted: str, line: int) -> str:
-    found = matching(names, wanted)
+def _find(table: Table, wanted: str) -> str:
+    found = [name for name in table.names if name == wanted]
+    found = found or [name for name in table.names if folded(name) == folded(wanted)]
     if not found:
-        raise LineError(line, f"no column is named {wanted!r}; there are {_listed(names)}")
+        raise LineError(table.line, f"no column is named {wanted!r}; {_choices(table)}")
     if len(found) > 1:
-        raise LineError(line, f"{len(found)} columns are named {wanted!r}; rename all but one")
+        raise LineError(table.line, f"{len(found)} columns are named {wanted!r}; rename some")
     return found[0]
 
 
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:_SHOWN]) or "none"
-    return shown + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
+def _choices(table: Table) -> str:
+    shown = ", ".join(repr(name[:40]) for name in table.names[:_SHOWN])
+    more = f" and {len(table.names) - _SHOWN} more" * (len(table.names) > _SHOWN)
+    doubt = " (with no header, or --noheader, columns are numbered)" * bool(table.delimiter)
+    return f"there are {shown}{more}{doubt}"

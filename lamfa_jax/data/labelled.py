@@ -13,11 +13,10 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import distance_to
 from lamfa_jax.automata.table import Word
 from lamfa_jax.checks import check_choice, check_count
-from lamfa_jax.data.acceptor_languages import RULES, Rule
 from lamfa_jax.data.dataset import LONGEST_MAX_LEN, suitable_max_len, without_empty_word
-from lamfa_jax.data.labelled_files import Examples
+from lamfa_jax.data.languages import RULES, Rule
 from lamfa_jax.data.near_misses import draw_words
-from lamfa_jax.data.sequences import MAX_ALPHABET, MAX_SYMBOLS
+from lamfa_jax.data.sequences import MAX_ALPHABET, MAX_SYMBOLS, Examples
 from lamfa_jax.data.walk import check_has_words
 
 Labels = Mapping[Word, bool]

@@ -1,77 +1,66 @@
-"""How a file of sequences is to be read, and what reading one gives."""
+"""How a file of sequences is to be read, and what a format makes of one."""
 
-import codecs
 import dataclasses
-from typing import NamedTuple
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from lamfa_jax.automata.table import Word
-from lamfa_jax.checks import check_choice
+SEQUENCE, LABEL = "", "label"  # The columns of a format that names none.
 
-FORMATS = ("lines", "jsonl", "csv", "pautomac", "abbadingo")
-WITH_COLUMNS = ("jsonl", "csv")
+# Some rows: their line numbers, and their cells by column, each as a list or a Polars series.
+Batch = tuple[Any, Mapping[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Reading:
-    """How to read a file. What is left as None is worked out from the file.
-
-    Attributes:
-      format: "lines", "jsonl", "csv", "pautomac" or "abbadingo".
-      separator: What stands between symbols: "space", "tab", any other text, or "none"
-        for one symbol a character.
-      column: The CSV column or JSON key that holds the sequence, or the event of a log.
-      group_by: The column that says which sequence an event belongs to.
-      label_column: The column of labels. By default "label", if there is one; "" ignores labels.
-      accept_label: The label of the rows to train on. By default 1, true, yes and the like.
-      delimiter: What stands between the cells of a CSV file: "tab" or one character.
-      encoding: By default UTF-8, or what a byte-order mark says.
-      keep_spaces: Whether spaces around a line or a cell are part of it.
-    """
+    """The reading flags, which `lamfa check --help` explains. None is worked out from the file."""
 
     format: str | None = None
     separator: str | None = None
     column: str | None = None
     group_by: str | None = None
+    order_by: str | None = None
+    day_first: bool | None = None
     label_column: str | None = None
     accept_label: str | None = None
     delimiter: str | None = None
+    header: bool | None = None
     encoding: str | None = None
     keep_spaces: bool = False
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name != "keep_spaces" and not isinstance(value, str | None):
-                raise ValueError(f"{name} must be a string, not {value!r}")
-        if self.format is not None:
-            check_choice("format", self.format, FORMATS)
-        delimiter = self.delimiter
-        if delimiter is not None and (len(unnamed(delimiter)) != 1 or delimiter in '"\r\n'):
-            raise ValueError(f"delimiter must be tab or one character, not {delimiter!r}")
-        if self.encoding is not None:
-            try:
-                "".encode(codecs.lookup(self.encoding).name)
-            except (LookupError, ValueError):
-                raise ValueError(f"unknown encoding {self.encoding!r}; try cp1252") from None
+        for field in dataclasses.fields(self):
+            if not isinstance(value := getattr(self, field.name), field.type):  # type: ignore[arg-type]
+                raise ValueError(f"{field.name} must be {field.type}, not {value!r}")
+        if self.delimiter and (len(unnamed(self.delimiter)) != 1 or self.delimiter in '"\r\n'):
+            raise ValueError(f"delimiter must be tab or one character, not {self.delimiter!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"unknown encoding {self.encoding!r}; try cp1252") from None
 
 
-class Record(NamedTuple):
-    """A sequence, or one row's part of a sequence if the file is read by groups."""
+class Table(NamedTuple):
+    """A file as rows and columns. A cell is text, a number, a list of symbols or None."""
 
-    line: int  # Where it starts, from 1.
-    word: Word
-    label: str | None = None  # As written; None if the file has no labels.
-    group: str | None = None
+    batches: Iterator[Batch]
+    names: Sequence[str] = ()  # Of the columns, if the format names them.
+    line: int = 1  # Where those names stand.
+    delimiter: str | None = None
 
 
-class Cell(NamedTuple):
-    """A record whose text may still have to be split into symbols."""
+class LineError(ValueError):
+    """A fault of one line. Whoever opened the file adds its name."""
 
-    line: int
-    value: str | Word
-    label: str | None = None
-    group: str | None = None
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line}: {cause}")
 
 
 def unnamed(separator: str) -> str:
     """The text that a separator's name stands for; a shell makes these hard to type."""
     return {"none": "", "space": " ", "tab": "\t", "\\t": "\t"}.get(separator, separator)
+
+
+def folded(name: str) -> str:
+    """One spelling for a column's name, whatever its case, spaces and underscores."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())

@@ -14,8 +14,8 @@ from absl import logging
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.labelled import Labelled, LabelledConfig, make_labelled
-from lamfa_jax.data.labelled_files import Examples, listed_examples, read_examples
 from lamfa_jax.data.reading import Reading
+from lamfa_jax.data.sequences import Examples, listed_examples, read_examples
 from lamfa_jax.models import checkpoints
 from lamfa_jax.models.acceptor_config import DEFAULT_ACCEPTOR, Plan, Shape, check_recurrent
 from lamfa_jax.models.acceptor_network import Stepper

@@ -317,7 +317,7 @@ def test_a_prompt_file_is_read_as_lines(tmp_path, encoding, text):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "is empty"), (b"a\n\xe9\n", "line 2: .*as UTF-8$"), (b"a\n" * 50_001, "limit")],
+    [(b"", "is empty"), (b"a\n\xe9\n", "line 2 .*as UTF-8$"), (b"a\n" * 50_001, "limit")],
     ids=["empty", "latin-1", "long"],
 )
 def test_a_bad_prompt_file(tmp_path, content, message):

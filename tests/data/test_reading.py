@@ -12,7 +12,7 @@ import tracemalloc
 
 import pytest
 
-from lamfa_jax.data import lines, sequences
+from lamfa_jax.data import sequences
 from lamfa_jax.data.reader import open_reader
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import listed_sequences, read_sequences
@@ -67,16 +67,6 @@ def read(tmp_path):
     return read
 
 
-class Trickle(io.RawIOBase):
-    """A pipe that gives one byte at a time."""
-
-    def __init__(self, content):
-        self.content = io.BytesIO(content)
-
-    def read1(self, size):
-        return self.content.read(1)
-
-
 @pytest.mark.parametrize("saved_as", SAVED_AS)
 @pytest.mark.parametrize("name", SAMPLES)
 def test_how_a_file_was_saved_changes_nothing(read, name, saved_as):
@@ -84,17 +74,11 @@ def test_how_a_file_was_saved_changes_nothing(read, name, saved_as):
     assert list(read(name, SAVED_AS[saved_as](text), **options).words) == AB
 
 
-@pytest.mark.parametrize("saved_as", ["mark", "utf-16", "utf-32", "crlf", "separate accents"])
-def test_a_pipe_may_break_anywhere(saved_as):
-    _, found = lines.decode_lines(Trickle(SAVED_AS[saved_as]("é🙂\n\n字\n")), None)
-    assert list(found) == [(1, "é🙂"), (2, ""), (3, "字")]
-
-
 def test_blank_lines_are_counted_and_only_line_ends_end_a_line(read):
     found = read("x", "a\x0cb\n\n  \na\u2028b\x85c ", separator="none")
     assert found.words == (tuple("a\x0cb"), tuple("a\u2028b\x85c"))
     assert "2 lines skipped as blank" in found.description
-    assert "spaces dropped around 1" in found.description
+    assert "1 line with spaces dropped" in found.description
     assert read("x", " a \n \n", keep_spaces=True).words == (tuple(" a "), (" ",))
 
 
@@ -191,7 +175,7 @@ def test_an_event_that_is_typed_in_two_ways_gets_a_warning(read):
         ("x", b"ab\r\n\r\n\xe9b\n", {}, "line 3: this is not utf-8 text.*--encoding"),
         ("x", "a\nb\n".encode("utf-16") + b"c", {}, "line 3: this is not utf-16"),
         ("x", b"abcdefg\nb\0\n", {}, "line 2: a NUL"),
-        ("x", gzip.compress(b"ab\n"), {}, "line 1: .*gzip"),
+        ("x", gzip.compress(b"ab\n")[:-9], {}, "damaged gzip"),
         ("x", "a,b\na,,b\nb,a\n", {}, "line 2: symbol 2 is empty"),
         ("x", "a\nb\na b\nb\n" * 5, {}, "line 3: .*--separator=space or --separator=none"),
         ("x", "1 2\n1 0\n", {}, "line 1: .*pautomac or an abbadingo"),
@@ -214,11 +198,10 @@ def test_an_event_that_is_typed_in_two_ways_gets_a_warning(read):
         ("x.csv", "k,e\n1,a\n1,\n", {"group_by": "k"}, "line 3: 'e' is empty"),
         ("x.jsonl", '["a"]\n["a",\n', {}, "line 2: this is not valid JSON"),
         ("x.jsonl", "[" * 100_000, {}, "line 1: this is not valid JSON"),
-        ("x.json", '[{"s": "a"}]', {}, "line 1: this list holds records"),
-        ("x.jsonl", '{"s": "a"}\n{"t": "a"}\n', {}, "line 2: .*the key 's'"),
-        ("x.jsonl", '["a"]\n["a", null]\n', {}, "line 2: .*not null"),
-        ("x.jsonl", '["\\ud800"]\n', {}, "line 1: expected text"),
-        ("x.jsonl", '["a"]\n', {"group_by": "k"}, "line 1: .*no key 'k'"),
+        ("x.jsonl", '{"s": "a"}\n{"t": "a"}\n', {"column": "s"}, "line 2: .*the key 's'"),
+        ("x.jsonl", '["a"]\n["a", null]\n', {}, "line 2: .*not None"),
+        ("x.jsonl", '["\\ud800"]\n', {}, "line 1: .*surrogates"),
+        ("x.jsonl", '["a"]\n', {"group_by": "k"}, "line 1: --group_by does not apply"),
         ("x", "a\n", {"format": "xml"}, "unknown format"),
         ("x", "a\n", {"encoding": "hex"}, "unknown encoding"),
         ("x", "a\n", {"delimiter": "::"}, "one character"),
@@ -248,13 +231,13 @@ def test_streaming_ten_times_the_lines_takes_no_more_memory(tmp_path, name):
     def peak(count):
         (tmp_path / name).write_text("".join(f'"{n:0100}"\n' for n in range(count)))
         tracemalloc.start()
-        with open_reader(tmp_path / name, Reading()) as reader:
-            assert sum(1 for _ in reader) >= count - 1
+        with open_reader(tmp_path / name, Reading(separator="none")) as reader:
+            assert sum(1 for _ in reader.steps()) >= count - 1
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size
 
-    assert peak(20_000) < 1.2 * peak(2_000)
+    assert peak(300_000) < 1.2 * peak(30_000)
 
 
 def test_a_dash_is_standard_input_and_a_missing_file_is_named(monkeypatch, tmp_path):

@@ -32,7 +32,7 @@ from lamfa_jax.models.networks import Architecture
 from lamfa_jax.models.recipe import make_plan
 from tests.example_results import parity_result
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs" / "your-data.md").read_text("utf-8")
 
 

@@ -18,7 +18,7 @@ from lamfa_jax.results.calibration import threshold_for
 from lamfa_jax.results.checker import Checker
 from tests.example_results import parity_result
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PROGRAM = "import sys; from lamfa_jax.cli.main import main; code = main(); "
 PROGRAM += "sys.exit(99 if 'jax' in sys.modules else code)"
 # open (read | seek)* shut, in which seek is rare.
@@ -117,7 +117,7 @@ def test_clean_and_unfinished_sequences_exit_with_0(lamfa):
     assert lamfa("open read\n", "--allow_unfinished")[:2] == (0, "")
     assert lamfa("read\n", "--allow_unfinished")[0] == 1
     code, _, err = lamfa("")
-    assert code == 0 and "no sequences" in err
+    assert code == 2 and "nothing was checked" in err
 
 
 def test_a_log_names_the_row_at_fault_and_its_group(lamfa):

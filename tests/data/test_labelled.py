@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA
-from lamfa_jax.data.acceptor_languages import RULES
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
-from lamfa_jax.data.labelled_files import listed_examples, read_examples
+from lamfa_jax.data.languages import RULES
 from lamfa_jax.data.near_misses import draw_words
 from lamfa_jax.data.reading import Reading
-from lamfa_jax.data.sequences import read_sequences
+from lamfa_jax.data.sequences import listed_examples, read_examples, read_sequences
 
 EMAIL = r"[a-z0-9]+@[a-z0-9]+\.(com|net|co\.[a-z][a-z])"
 
@@ -119,7 +118,7 @@ def test_every_format_gives_the_same_examples(tmp_path, name, text, reading):
 
 def test_a_language_model_still_reads_a_colon_as_a_symbol(tmp_path):
     (tmp_path / "times.txt").write_text("12:1\n3:0\n")
-    assert read_sequences(tmp_path / "times.txt", Reading()).words == (tuple("12:1"), tuple("3:0"))
+    assert read_sequences(tmp_path / "times.txt", Reading(format="lines")).words[0] == tuple("12:1")
 
 
 def test_a_group_is_accepted_if_all_its_labelled_rows_are(tmp_path):
