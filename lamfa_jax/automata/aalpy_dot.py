@@ -56,7 +56,7 @@ def parse_aalpy_dot(text: str) -> DFA:
         graph = pygraphviz.AGraph(string=nested)
     except pygraphviz.DotError:
         raise ValueError("Graphviz cannot read this as one directed graph") from None
-    edges = [(str(edge[0]), edge.attr["label"] or "", str(edge[1])) for edge in graph.edges()]
+    edges = [(str(x[0]), x.attr["label"] or "", str(x[1])) for x in graph.edges_iter()]
     starts = {target for source, _, target in edges if source == _START}
     if len(starts) != 1:
         raise ValueError(

@@ -45,32 +45,18 @@ def parse_att(text: str) -> DFA:
     An edge is `source target label [label] [weight]` and a final state `state [weight]`.
     The first line's state is the start. Finite weights are ignored.
     """
-    rows = {
-        number: _fields(line)
-        for number, line in enumerate(_LINE_BREAK.split(text.removeprefix("\ufeff")), 1)
-        if line.strip()
-    }
+    numbered = enumerate(_LINE_BREAK.split(text.removeprefix("\ufeff")), 1)
+    rows = _without_padding({number: _fields(line) for number, line in numbered if line.strip()})
     if not rows:
         raise ValueError("there are no edges and no final states")
+    # Only the whole file can tell whether a number in fourth place is a label or a weight.
     edges = [row for row in rows.values() if len(row) > 2 and row[2]]
-    # Only the whole file can tell whether a fourth field that is a number, or empty, is a label.
-    widths = {len(_trimmed(edge)) for edge in edges}
-    numbered = all(field.isdigit() for edge in edges for field in _trimmed(edge)[2:4])
-    two_labels = 3 not in widths and (5 in widths or numbered)
-    doubled = any(edge[2:3] == edge[3:4] for edge in edges)
-    padded = min(map(len, rows.values())) > 2
+    widths, digits = set(map(len, edges)), all(x.isdigit() for edge in edges for x in edge[2:4])
+    two_labels = 3 not in widths and (5 in widths or digits)
     lines = []
     for number, row in rows.items():
-        fields = _trimmed(row)
         try:
-            if len(row) > len(fields) == 2 and _STATE.fullmatch(row[1]) and padded:
-                raise ValueError(
-                    "this could be an edge with an empty label, or a final state with a weight; "
-                    "write the label as <eps>, or remove the tabs that end the line"
-                )
-            if len(row) > 2 and _STATE.fullmatch(row[1]):
-                fields = row[: max(len(fields), 3 + doubled)]
-            lines.append(_parse_line(fields, two_labels))
+            lines.append(_parse_line(row, two_labels))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     return _build(lines)
@@ -112,9 +98,20 @@ def _fields(line: str) -> list[str]:
     return spaced + [""] * (len(fields) - len(spaced)) * (len(spaced) <= 2)
 
 
-def _trimmed(fields: list[str]) -> list[str]:
-    """Without the empty fields at the end, with which a spreadsheet pads a short row."""
-    return fields[: max(index for index, field in enumerate(fields, 1) if field or index == 1)]
+def _without_padding(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Drops the empty fields with which a spreadsheet fills a short row, but no empty label."""
+    edge_width = 4 if any(len(row) > 3 and row[2] == row[3] != "" for row in rows.values()) else 3
+    all_padded = all(len(row) > 2 for row in rows.values())
+    for number, row in rows.items():
+        is_edge = len(row) > 2 and _STATE.fullmatch(row[1])
+        if is_edge and all_padded and not any(row[2:]):
+            raise ValueError(
+                f"line {number}: this could be an edge with an empty label, or a final state with "
+                "a weight; write the label as <eps>, or remove the tabs that end the line"
+            )
+        while not row[-1] and len(row) > (edge_width if is_edge else 1):
+            row.pop()
+    return rows
 
 
 def _parse_line(fields: list[str], two_labels: bool) -> _Line:

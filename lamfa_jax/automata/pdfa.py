@@ -12,6 +12,7 @@ from lamfa_jax.automata import table
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import distance_to
 from lamfa_jax.automata.table import Word
+from lamfa_jax.checks import check_count
 
 MAX_SAMPLE_LENGTH = 100_000
 MAX_SAMPLE_SYMBOLS = 20_000_000
@@ -47,11 +48,9 @@ class PDFA:
             raise ValueError(f"the probabilities of state {sound.argmin()} are not a distribution")
         if (allowed & (probs == 0)).any():
             raise ValueError("an allowed step has probability 0")
-        length = self.stream_length
-        if length is not None:
-            if not isinstance(length, numbers.Integral) or length < 0:
-                raise ValueError(f"stream_length must be a whole number or None, not {length!r}")
-            self.__dict__.update(stream_length=int(length))
+        check_count("stream_length", self.stream_length, 0, optional=True)
+        if self.stream_length is not None:
+            self.__dict__.update(stream_length=int(self.stream_length))
         self.__dict__.update(symbols=symbols, delta=delta, probs=probs, allowed=allowed)
 
     def __repr__(self) -> str:

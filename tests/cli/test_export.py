@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -337,3 +338,35 @@ def test_a_full_disk_keeps_the_earlier_export(tmp_path, monkeypatch, capsys):
     assert main(["export", str(STORED), f"--out={out}", "--overwrite"]) == 2
     assert f"{out}: cannot write: No space left" in capsys.readouterr().err
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+
+
+def guide_examples(language):
+    text = (ROOT / "docs" / "automata.md").read_text("utf-8")
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S))
+
+
+@pytest.fixture
+def guide_outputs(tmp_path, monkeypatch, capsys):
+    """Runs the guide's commands, and gives what each printed and should print."""
+    shutil.copytree(STORED, tmp_path / STORED.relative_to(ROOT))
+    monkeypatch.chdir(tmp_path)
+    outputs = []
+    for example in guide_examples("console").split("$ lamfa ")[1:]:
+        command, _, expected = example.partition("\n")
+        main(shlex.split(command))
+        outputs.append(("".join(capsys.readouterr()), expected))
+    return outputs
+
+
+def test_the_guide_shows_what_its_commands_print(guide_outputs):
+    printed, expected = zip(*guide_outputs, strict=True)
+    assert printed == expected
+    theirs = pytest.importorskip("aalpy").load_automaton_from_file("parity.dot", "dfa")
+    assert theirs.execute_sequence(theirs.initial_state, [0, 1, 0]) == [False, False, True]
+
+
+@pytest.mark.skipif(not shutil.which("fstcompile"), reason="OpenFst's tools are not on PATH")
+def test_openfst_reads_the_export_as_the_guide_says(guide_outputs):
+    back = "fstminimize parity.fst | fstprint --isymbols=parity.syms --osymbols=parity.syms > back"
+    subprocess.run(["sh", "-ec", guide_examples("sh") + back], check=True)
+    assert main(["diff", "back", "--regex=(1|01*0)*"]) == 0

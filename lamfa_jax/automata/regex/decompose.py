@@ -15,14 +15,8 @@ _NOWHERE = -1
 
 def successors(dfa: DFA) -> list[list[int]]:
     """The distinct live successors of each live state."""
-    count = num_live(dfa)
+    count = dfa.num_states
     return [[q for q in dict.fromkeys(row) if q < count] for row in dfa.delta[:count].tolist()]
-
-
-def num_live(dfa: DFA) -> int:
-    """The number of states before the sink, if there is one."""
-    last = len(dfa.delta) - 1
-    return last + bool(dfa.accepting[last] or (dfa.delta[last] != last).any())
 
 
 def reverse(dfa: DFA, max_states: int, budget: Budget) -> DFA:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import numbers
 import random
 from collections.abc import Iterator
 
@@ -15,6 +14,7 @@ from lamfa_jax.automata.regex.algebra import Algebra
 from lamfa_jax.automata.regex.elimination import SOURCE, TARGET, Elimination, Graph, rearranged
 from lamfa_jax.automata.regex.tree import EMPTY_WORD, NOTHING, Regex
 from lamfa_jax.automata.spelling import brackets
+from lamfa_jax.checks import check_count
 
 MAX_LENGTH = 2_000
 MAX_STEPS = 600_000
@@ -39,8 +39,7 @@ def to_regex(dfa: DFA, max_length: int = MAX_LENGTH) -> RegexResult:
     """
     if not isinstance(dfa, DFA):
         raise ValueError(f"to_regex takes a DFA, not a {type(dfa).__name__}")
-    if not isinstance(max_length, numbers.Integral) or max_length < 1:
-        raise ValueError(f"max_length must be a positive whole number, not {max_length!r}")
+    check_count("max_length", max_length, 1)
     small = dfa.minimize()
     search = _Search(small, max_length)
     tree = search.best()
@@ -48,19 +47,14 @@ def to_regex(dfa: DFA, max_length: int = MAX_LENGTH) -> RegexResult:
         return RegexResult(
             None,
             f"no regex of at most {max_length:,} characters was found "
-            f"for this automaton of {decompose.num_live(small):,} states",
+            f"for this automaton of {small.num_states:,} states",
         )
-    return RegexResult(search.algebra.printer(tree).text, _spelling_note(dfa.symbols))
-
-
-def _spelling_note(symbols: tuple[str, ...]) -> str | None:
-    opening, closing = brackets(symbols)
-    if not opening:
-        return None
-    return (
+    opening, closing = brackets(dfa.symbols)
+    note = (
         f"some symbols begin with others, so write each symbol of a word between {opening} "
         f"and {closing}, with nothing in between"
     )
+    return RegexResult(search.algebra.printer(tree).text, note if opening else None)
 
 
 class _Search:
@@ -180,7 +174,7 @@ class _Search:
 
     def _graph(self, dfa: DFA) -> Graph:
         self.budget.spend(len(dfa.delta) + dfa.delta.size // 3)
-        count = decompose.num_live(dfa)
+        count = dfa.num_states
         masks: dict[tuple[int, int], int] = {}
         for source, row in enumerate(dfa.delta[:count].tolist()):
             for target, mask in zip(row, self.masks, strict=True):
