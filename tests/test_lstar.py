@@ -17,7 +17,7 @@ from lamfa_jax.teachers.calls import Clock
 from lamfa_jax.teachers.membership import WholeWords
 from lamfa_jax.teachers.state_graph import StateGraph
 from tests.acceptors_playing import brackets, drifting, exact, label, whole_words
-from tests.automata_oracles import multiples_of, random_dfa, words_up_to
+from tests.automata.oracles import multiples_of, random_dfa, words_up_to
 
 TOMITA_3 = DFA(tuple("01"), np.array([[0, 1], [2, 0], [3, 4], [2, 3], [4, 4]]), [1, 1, 0, 1, 0])
 EMAIL = r"[a-c0-1m-o]+@[a-c0-1m-o]+\.(com|co\.[a-c][a-c])"

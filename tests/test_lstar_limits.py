@@ -11,7 +11,7 @@ from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
 from lamfa_jax.learners.lstar import api, table
 from lamfa_jax.teachers import calls
 from tests.acceptors_playing import brackets, drifting, exact, whole_words
-from tests.automata_oracles import multiples_of
+from tests.automata.oracles import multiples_of
 
 RULE = multiples_of(3)
 GOOD = drifting(RULE)

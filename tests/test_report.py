@@ -13,7 +13,7 @@ from lamfa_jax.automata.regex import spell, to_regex
 from lamfa_jax.report import explorer
 from lamfa_jax.report.page import to_html
 from lamfa_jax.results.result import Disagreement, FrontierPoint, HiddenState
-from tests.automata_oracles import words_up_to
+from tests.automata.oracles import words_up_to
 from tests.example_results import ODD_SYMBOLS, parity_result
 
 MARKUP = ("</script>", "<!--", "<script>", "</template>", "</svg>", "<img/src=x>")

@@ -9,7 +9,7 @@ import pytest
 from experiments.classifiers.comparison import network_labels
 from experiments.classifiers.networks import torch_acceptor
 from lamfa_jax import extract_lstar, from_torch_rnn
-from tests.automata_oracles import words_up_to
+from tests.automata.oracles import words_up_to
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

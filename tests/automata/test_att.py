@@ -2,7 +2,7 @@ import pytest
 
 from lamfa_jax.automata.att import parse_att, read_att
 from lamfa_jax.automata.dfa import DFA
-from tests.automata_oracles import random_dfa
+from tests.automata.oracles import random_dfa
 
 SAMPLE = "7\t3\ta\ta\n3\t3\tb\tb\n3\n"
 

@@ -13,7 +13,7 @@ from lamfa_jax.automata.explore import (
     distance_to,
 )
 from lamfa_jax.automata.partition import equivalence_classes
-from tests.automata_oracles import multiples_of, random_dfa, to_library, up_to_length, words_up_to
+from tests.automata.oracles import multiples_of, random_dfa, to_library, up_to_length, words_up_to
 
 
 def test_a_missing_edge_differs_from_a_present_one():

@@ -9,7 +9,7 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.nfa import NFA
 from lamfa_jax.automata.subsets import EPSILON
-from tests.automata_oracles import to_library, words_up_to
+from tests.automata.oracles import to_library, words_up_to
 
 
 def nth_from_the_end(n):

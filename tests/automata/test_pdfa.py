@@ -6,7 +6,7 @@ import pytest
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
-from tests.automata_oracles import words_up_to
+from tests.automata.oracles import words_up_to
 
 
 def random_pdfa(seed, stream_length=None):

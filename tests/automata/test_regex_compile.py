@@ -10,7 +10,7 @@ from automata.fa.nfa import NFA as LibraryNFA
 
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.regex import RegexError, compile_regex
-from tests.automata_oracles import to_library, words_up_to
+from tests.automata.oracles import to_library, words_up_to
 
 SYNTAX = r"""
     a{2} a{,2} a{2,} a{,} a{0} a{} a{ a{1 a{x} a{1,2}? a*?b a+? a?? } ] (?:a|b)+ (?P<n>a)b a| ()

@@ -10,8 +10,7 @@ import pytest
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import compile_regex, spell, to_regex
-from tests.automata.test_regex_compile import random_pattern
-from tests.automata_oracles import (
+from tests.automata.oracles import (
     from_interegular,
     multiples_of,
     random_dfa,
@@ -19,6 +18,7 @@ from tests.automata_oracles import (
     up_to_length,
     words_up_to,
 )
+from tests.automata.test_regex_compile import random_pattern
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -11,7 +11,7 @@ from lamfa_jax.automata import compare
 from lamfa_jax.automata.spelling import spell
 from lamfa_jax.cli.main import main
 from lamfa_jax.results.storage import automaton_json
-from tests.automata_oracles import random_dfa, words_up_to
+from tests.automata.oracles import random_dfa, words_up_to
 from tests.example_results import ODD_SYMBOLS
 
 

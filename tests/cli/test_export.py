@@ -23,7 +23,7 @@ from lamfa_jax.automata.spelling import spell
 from lamfa_jax.cli.main import main
 from lamfa_jax.results.sources import load_automaton
 from lamfa_jax.results.storage import automaton_json
-from tests.automata_oracles import multiples_of, random_dfa, to_library, words_up_to
+from tests.automata.oracles import multiples_of, random_dfa, to_library, words_up_to
 from tests.example_results import ODD_SYMBOLS, parity_result
 
 ROOT = Path(__file__).parents[2]
