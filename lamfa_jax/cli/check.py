@@ -7,18 +7,18 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from absl import flags
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.checks import check_choice
 from lamfa_jax.cli import check_output, flag_groups
+from lamfa_jax.cli.output import HELD_OUT_FILE
 from lamfa_jax.cli.reading_flags import READING
-from lamfa_jax.cli.saved_data import saved_data
 from lamfa_jax.data.reader import STANDARD_INPUT, open_reader
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import read_sequences
+from lamfa_jax.results import records, storage
 from lamfa_jax.results.calibration import Calibration, calibrate
 from lamfa_jax.results.checker import Checker, Walk
 from lamfa_jax.results.sources import Loaded, load_automaton
@@ -85,12 +85,12 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     if paths[1] == options.held_out == STANDARD_INPUT:
         raise ValueError("the file and --held_out cannot both be standard input")
     loaded = load_automaton(paths[0])
-    earlier, held_out = saved_data(paths[0]) or (None, None)
+    earlier = _earlier_reading(loaded)
     if loaded.pdfa is None and (options.false_alarm_rate or options.max_surprisal is not None):
         raise ValueError(f"{paths[0]} gives no probabilities, so there is no surprisal to limit")
     unfinished, limit = options.allow_unfinished, options.max_surprisal
     if loaded.pdfa and options.false_alarm_rate:
-        words = _held_out_words(options.held_out, held_out, loaded, reading, earlier)
+        words = _held_out_words(options.held_out, loaded, reading, earlier)
         found = calibrate(
             loaded.dfa, loaded.pdfa, words, options.false_alarm_rate, allow_unfinished=unfinished
         )
@@ -111,21 +111,27 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     return EXIT_FLAGGED if reasons.total() > reasons[None] else 0
 
 
+def _earlier_reading(loaded: Loaded) -> Reading | None:
+    """How the run behind the automaton read its file, if it had one."""
+    if loaded.file is None or not isinstance(loaded.data, dict):
+        return None
+    with storage.damage_in(loaded.file):
+        return records.decode(Reading, loaded.data.get("reading"), "data.reading")
+
+
 def _held_out_words(
-    given: str | None, saved: Path | None, loaded: Loaded, reading: Reading, earlier: Reading | None
+    given: str | None, loaded: Loaded, reading: Reading, earlier: Reading | None
 ) -> Sequence[Word]:
     if given is not None:
         found = read_sequences(given, reading, alphabet=loaded.dfa.symbols, earlier=earlier)
-        _tell(
-            "held out",
-            f"{found.name}: " + "; ".join(filter(None, [found.description, found.labels])),
-        )
+        how = "; ".join(filter(None, [found.description, found.labels]))
+        _tell("held out", f"{found.name}: {how}")
         return found.words
-    if saved is None:
+    if loaded.file is None or earlier is None:
         raise ValueError(
             "--false_alarm_rate needs --held_out=FILE, since no run on a file kept any"
         )
-    with open_reader(saved, Reading(format="jsonl")) as reader:
+    with open_reader(loaded.file.with_name(HELD_OUT_FILE), Reading(format="jsonl")) as reader:
         return [word for _, word, _ in reader.sequences()]
 
 

@@ -5,7 +5,7 @@ import json
 import math
 from typing import Any
 
-from lamfa_jax.results.checker import ENDED_EARLY, Fault, Walk
+from lamfa_jax.results.checker import ENDED_EARLY, Violation, Walk
 
 _SHOWN_SYMBOLS = 10
 _NO_STEP = (None,) * 5
@@ -28,7 +28,7 @@ def as_text(walk: Walk, group: str | None, weighted: bool) -> str:
     return f"{place}, position {fault.position}: {what}; expected {_expected(fault)}{total}"
 
 
-def _expected(fault: Fault) -> str:
+def _expected(fault: Violation) -> str:
     choices = [repr(symbol) for symbol in fault.expected[:_SHOWN_SYMBOLS]]
     if len(fault.expected) > _SHOWN_SYMBOLS:
         choices.append(f"one of {len(fault.expected) - _SHOWN_SYMBOLS} more")

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from lamfa_jax.automata.table import Word
@@ -11,7 +10,7 @@ from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import Sequences
 from lamfa_jax.results.checker import Checker
 from lamfa_jax.results.result import Result
-from lamfa_jax.results.summary import Row, format_rows, percent
+from lamfa_jax.results.summary import Row, percent
 
 _MANY_REJECTED = 0.05
 _FEW_REJECTED = 0.01
@@ -30,23 +29,15 @@ class DataFigures:
     held_out_rejected: int
 
 
-def announce(sequences: Sequences, dataset: Dataset) -> None:
-    """Prints how the file was read, while there is still time to stop and say otherwise."""
-    print(format_rows(_reading_rows(sequences, dataset)), flush=True)
-    for warning in sequences.warnings:
-        print(f"lamfa: warning: {warning}", file=sys.stderr)
-
-
-def _reading_rows(sequences: Sequences, dataset: Dataset) -> Iterator[Row]:
+def reading_rows(sequences: Sequences, dataset: Dataset) -> Iterator[Row]:
+    """How the file was read, and what is trained on."""
     yield "read", f"{sequences.name}: {sequences.description}"
     if sequences.labels:
         yield "labels", sequences.labels
     words = (*dataset.train, *dataset.validation)
     sizes = f"{len(words):,} sequences ({len(set(words)):,} distinct) of {len(dataset.symbols):,}"
-    yield (
-        "data",
-        f"{sizes} symbols; {len(dataset.validation):,} held out; max_len {dataset.max_len}",
-    )
+    held_out = f"{len(dataset.validation):,} held out"
+    yield "data", f"{sizes} symbols; {held_out}; max_len {dataset.max_len}"
     if longer := sum(len(word) > dataset.max_len for word in words):
         yield "", f"{longer:,} longer than max_len: each trains as a prefix, with no ending"
 

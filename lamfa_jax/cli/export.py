@@ -12,7 +12,7 @@ from lamfa_jax.automata.aalpy_dot import to_aalpy_dot
 from lamfa_jax.automata.att import to_att
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import to_regex
-from lamfa_jax.cli import flag_groups
+from lamfa_jax.cli import flag_groups, output
 from lamfa_jax.report.render import to_svg
 from lamfa_jax.results import atomic, storage
 from lamfa_jax.results.sources import load_automaton
@@ -60,7 +60,7 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
         sys.stdout.buffer.flush()
     else:
         out = Path(os.path.expanduser(options.out))
-        _check_free(out, Path(os.path.expanduser(paths[0])), options.overwrite)
+        _check_free(out, output.inputs(values, paths), options.overwrite)
         atomic.write_file(out, content)
     return 0
 
@@ -96,10 +96,10 @@ def _regex_line(dfa: DFA) -> str:
     return regex.pattern + "\n"
 
 
-def _check_free(out: Path, source: Path, overwrite: bool) -> None:
+def _check_free(out: Path, inputs: storage.Inputs, overwrite: bool) -> None:
     if not out.is_file():
         return
-    if out.samefile(source / storage.RESULT if source.is_dir() else source):
+    if any(os.path.samestat(read, out.stat()) for read in inputs.values()):
         raise ValueError(f"--out would overwrite {out}, which is the input")
     target = out.resolve()
     if target.name in storage.earlier_files(target.parent):

@@ -9,7 +9,6 @@ from typing import Any
 
 from absl import flags
 
-from lamfa_jax.automata.text import read_text
 from lamfa_jax.checks import check_count
 from lamfa_jax.cli import flag_groups, output, runtime
 from lamfa_jax.cli.bars import progress_bars
@@ -91,13 +90,9 @@ def unescaped(text: str) -> str:
 
 def read_prompt(path: str) -> str:
     """A file's lines, each ended by one line break, whatever the encoding and the editor."""
-    try:
-        text = read_text(os.path.expanduser(path))
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-    if len(text) > MAX_PROMPT:
+    lines = [line + "\n" for line in flag_groups.read_lines(path)]
+    if sum(map(len, lines)) - 1 > MAX_PROMPT:
         raise ValueError(f"{path} is past the limit of {MAX_PROMPT:,} characters")
-    lines = [line + "\n" for line in re.split(r"\r\n?|\n", text)]
     while lines and lines[-1].isspace():  # Unseen in an editor, they would change what follows.
         lines.pop()
     if not lines:

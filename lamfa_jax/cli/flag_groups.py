@@ -4,13 +4,16 @@ Each parse has its own `FlagValues`, so importing a command adds no global flag.
 """
 
 import dataclasses
+import os
 import re
 import textwrap
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from absl import flags
+
+from lamfa_jax.automata.text import read_text
 
 HELP_FLAGS = frozenset({"-h", "-help", "--help", "--helpshort", "--helpfull"})
 _DEFINE: dict[Any, Callable[..., Any]] = {
@@ -68,16 +71,40 @@ def define(groups: Iterable[Group]) -> flags.FlagValues:
 def paths_among(values: flags.FlagValues, args: Sequence[str]) -> list[str]:
     """Reads the flags into `values`, and returns the other arguments. Raises ValueError.
 
-    `values` gains `flagfile`: the files that were read for more flags, which absl forgets.
+    `values` gains `flagfile`: the files that were read for more flags.
     """
+    files: list[str] = []
     try:
-        paths = values(["lamfa", *args])[1:]
+        paths = values(["lamfa", *_with_flag_files(args, files)])[1:]
     except flags.Error as error:
         reason = str(error).removeprefix("ERROR:: ")
         raise ValueError(f"{reason} (--help lists the flags)") from error
-    files = re.findall(r"\0--?flagfile[=\0]([^\0]*)", "\0".join(["", *args]))
     flags.DEFINE_multi_string("flagfile", files, "", flag_values=values)
     return paths
+
+
+def _with_flag_files(args: Iterable[str], files: list[str]) -> Iterator[str]:
+    """absl would read each --flagfile in the locale's encoding, and not say which it had read."""
+    words = iter(args)
+    for word in words:
+        name, equals, path = word.partition("=")
+        if word == "--":
+            yield from (word, *words)
+        elif name not in ("--flagfile", "-flagfile"):
+            yield word
+        elif (path := path if equals else next(words, "")) not in files:
+            files.append(path)
+            lines = (line.strip() for line in read_lines(path))
+            more = [line for line in lines if line and not line.startswith(("#", "//"))]
+            yield from _with_flag_files(more, files)
+
+
+def read_lines(path: str) -> list[str]:
+    """The lines of a file that a flag names, whatever editor saved it."""
+    try:
+        return re.split(r"\r\n?|\n", read_text(os.path.expanduser(path)))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
 
 
 def parse(groups: Iterable[Group], args: Sequence[str]) -> flags.FlagValues:

@@ -14,6 +14,7 @@ from lamfa_jax.results.base import BaseResult
 from lamfa_jax.results.summary import Row, format_rows
 
 FLAGS_FILE = "flags.json"
+HELD_OUT_FILE = "held_out.jsonl"  # A list of symbols on each line.
 _INPUT_FLAGS = ("data", "prompt_file")
 
 
@@ -31,6 +32,13 @@ def check_out_dir(values: flags.FlagValues, names: Iterable[str], index: str) ->
     """Raises now what saving these files would."""
     if values.out_dir is not None:
         storage.check_writable(values.out_dir, names, index, inputs(values))
+
+
+def announce(rows: Iterable[Row], warnings: Iterable[str]) -> None:
+    """Prints what will be trained on, while there is still time to stop and say otherwise."""
+    print(format_rows(rows), flush=True)
+    for warning in warnings:
+        print(f"lamfa: warning: {warning}", file=sys.stderr)
 
 
 def deliver(outcome: Outcome, values: flags.FlagValues, given: Mapping[str, Any]) -> None:
@@ -51,10 +59,11 @@ def recorded(values: flags.FlagValues, leaving_out: Collection[str] = ()) -> dic
     return {name: values[name].value for name in sorted(names)}
 
 
-def inputs(values: flags.FlagValues) -> storage.Inputs:
+def inputs(values: flags.FlagValues, paths: Sequence[str] = ()) -> storage.Inputs:
     """The files that the command reads, standard input included, whatever names they go by."""
     found = {}
-    for path in filter(None, [*values.flagfile, *(getattr(values, x, "") for x in _INPUT_FLAGS)]):
+    named = [*values.flagfile, *(getattr(values, x, "") for x in _INPUT_FLAGS)]
+    for path in filter(None, [*named, *paths, *(os.path.join(x, storage.RESULT) for x in paths)]):
         with contextlib.suppress(OSError):  # What is gone cannot be written over.
             found[path] = os.stat(sys.stdin.fileno() if path == "-" else os.path.expanduser(path))
     return found

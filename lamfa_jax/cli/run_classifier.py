@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,8 @@ from lamfa_jax.data.sequences import read_examples
 from lamfa_jax.learners.lstar.arguments import MAX_STATES, regex_language
 from lamfa_jax.models.acceptor_config import DEFAULT_ACCEPTOR, check_recurrent
 from lamfa_jax.results.result import LStarResult
-from lamfa_jax.results.summary import Row, counted, format_rows, percent, show_word
+from lamfa_jax.results.scoring import describe_difference
+from lamfa_jax.results.summary import Row, counted, percent, show_word
 
 if TYPE_CHECKING:
     from lamfa_jax.models.acceptor_api import TrainedAcceptor
@@ -65,7 +65,7 @@ class ClassifierJob(Job):
         super().__init__(values)
         own = None if values.data is None else read_examples(values.data, READING.build(values))
         source = ("dataset", "regex", "num_strings", "keep_empty", "max_len", "seed")
-        self.data = LabelledConfig(**{name: values[name].value for name in source}, examples=own)
+        self.data = LabelledConfig(**{name: getattr(values, name) for name in source}, examples=own)
         self.time_limit = None if math.isinf(values.time_limit) else values.time_limit
         self.flags = output.recorded(values, leaving_out=[*_FOR_LANGUAGE_MODELS, *HOSTS.names])
         self.file_names = LStarResult.file_names()
@@ -74,7 +74,7 @@ class ClassifierJob(Job):
         data = make_labelled(self.data)
         pattern = self.options.intended
         rule = data.rule if pattern is None else Rule(regex_language(pattern, data.symbols))
-        self._announce(data)
+        output.announce(self._data_rows(data), data.warnings)
         with self.working() as progress:
             from lamfa_jax.learners.lstar.api import extract_lstar  # These two import JAX.
             from lamfa_jax.models.acceptor_api import fit_acceptor
@@ -101,19 +101,15 @@ class ClassifierJob(Job):
         rows = list(self._rows(acceptor, len(examples), result, scored))
         return output.Outcome(result, rows, fields)
 
-    def _announce(self, data: Labelled) -> None:
-        """Prints what will be trained on, while there is still time to stop and say otherwise."""
-        rows = []
+    def _data_rows(self, data: Labelled) -> Iterator[Row]:
         if (own := self.data.examples) is not None:
-            rows += [("read", f"{own.name}: {own.description}"), ("labels", own.meaning)]
+            yield "read", f"{own.name}: {own.description}"
+            yield "labels", own.meaning
         labels = [*data.train.values(), *data.validation.values(), *data.test.values()]
         sizes = f"{len(labels):,} distinct strings ({sum(labels):,} accepted)"
         alphabet = counted(len(data.symbols), "symbol")
         held_out = f"{len(data.validation):,} held out to validate and {len(data.test):,} to test"
-        rows.append(("data", f"{sizes} of {alphabet}; {held_out}; max_len {data.max_len}"))
-        print(format_rows(rows), flush=True)
-        for warning in data.warnings:
-            print(f"lamfa: warning: {warning}", file=sys.stderr)
+        yield "data", f"{sizes} of {alphabet}; {held_out}; max_len {data.max_len}"
 
     def _rows(
         self, acceptor: "TrainedAcceptor", num_examples: int, result: LStarResult, scored: Score
@@ -131,13 +127,11 @@ class ClassifierJob(Job):
             words = f"{figures.test_size:,} strings ({figures.test_accepted:,} accepted)"
             network = f"the network is right on {percent(scored.network_accuracy)} of {words}"
             yield "test", f"{network}, the automaton on {percent(scored.automaton_accuracy)}"
-        if scored.exact:
-            yield "truth", "exact: the automaton accepts just the true language"
-        elif scored.difference is not None:
-            action = "accepts" if result.dfa.accepts(scored.difference) else "rejects"
-            word, index = show_word(scored.difference, symbols), scored.exact_hypothesis
-            earlier = "" if index is None else f"; hypothesis {index} is the true language"
-            yield "truth", f"differs: the automaton wrongly {action} {word}{earlier}"
+        if scored.exact is not None:
+            text = describe_difference(result.dfa, scored.difference)
+            if not scored.exact and scored.exact_hypothesis is not None:
+                text += f"; hypothesis {scored.exact_hypothesis} is the true language"
+            yield "truth", text
 
 
 def score(

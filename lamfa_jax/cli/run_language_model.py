@@ -1,11 +1,12 @@
 """The job of `lamfa run` and `lamfa watch` on a language model."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
 from lamfa_jax.checks import check_choice, check_count
-from lamfa_jax.cli import data_report, output, saved_data
+from lamfa_jax.cli import data_report, output
 from lamfa_jax.cli.flag_groups import refuse_flags
 from lamfa_jax.cli.hosts import HOSTS
 from lamfa_jax.cli.job import Job
@@ -46,7 +47,7 @@ class LanguageModelJob(Job):
         super().__init__(values)
         self.data = DATA.build(values, seed=values.seed, sequences=own)
         self.flags = output.recorded(values, leaving_out=[*LSTAR.names, *HOSTS.names])
-        self.file_names = Result.file_names() + ([saved_data.HELD_OUT_FILE] if own else [])
+        self.file_names = Result.file_names() + ([output.HELD_OUT_FILE] if own else [])
 
     def shared(self) -> object:
         """A file's path may differ from host to host, and its content may not."""
@@ -56,8 +57,8 @@ class LanguageModelJob(Job):
     def prepare(self) -> Dataset:
         """Splits the data and, if it is a user's file, says how that was read."""
         dataset = make_dataset(self.data)
-        if self.data.sequences:
-            data_report.announce(self.data.sequences, dataset)
+        if own := self.data.sequences:
+            output.announce(data_report.reading_rows(own, dataset), own.warnings)
         return dataset
 
     def arguments(self, dataset: Dataset) -> dict[str, Any]:
@@ -84,13 +85,13 @@ class LanguageModelJob(Job):
             from lamfa_jax.learners.api import extract_dfa  # These two import JAX.
             from lamfa_jax.models.api import fit
 
-            arguments = self.arguments(dataset) | {"progress": progress, "mesh": mesh}
+            arguments = self.arguments(dataset)
             kept = self.run.checkpoints
             trained = fit(dataset, self.model, self.training, kept, progress, mesh=mesh)
 
             def extract(min_prob: float | None) -> Result:
-                chosen: dict[str, Any] = arguments | {"min_prob": min_prob}
-                return extract_dfa(trained.params, trained.apply_fn, **chosen)
+                chosen: dict[str, Any] = arguments | {"min_prob": min_prob, "mesh": mesh}
+                return extract_dfa(trained.params, trained.apply_fn, **chosen, progress=progress)
 
             result = extract(arguments["min_prob"])
             if self.data.sequences and arguments["min_prob"] is None and "paper" not in arguments:
@@ -111,6 +112,7 @@ class LanguageModelJob(Job):
         if self.data.sequences:
             figures = data_report.measure(self.data.sequences, dataset, result)
             rows += data_report.rejection_rows(figures)
-            fields[saved_data.FIELD] = figures
-            files[saved_data.HELD_OUT_FILE] = saved_data.held_out_lines(dataset.validation).encode()
+            fields["data"] = figures
+            lines = (json.dumps(word, ensure_ascii=False) + "\n" for word in dataset.validation)
+            files[output.HELD_OUT_FILE] = "".join(lines).encode()
         return output.Outcome(result, rows, fields, files)

@@ -60,7 +60,7 @@ class BaseResult(storage.Stored):
                 yield "", self.regex_reason
 
     def _size(self) -> str:
-        return f"{self.dfa.num_states}"
+        return f"{self.dfa.num_states:,}"
 
     def _fault_rows(self) -> Iterator[Row]:
         yield from ()

@@ -18,7 +18,7 @@ ENDED_EARLY = "ended_early"
 SURPRISING_STEP = "surprising_step"
 
 
-class Fault(NamedTuple):
+class Violation(NamedTuple):
     """The first step of a sequence that is flagged."""
 
     reason: str
@@ -40,7 +40,7 @@ class Walk:
     weighted_state: int = 0  # In the probabilistic automaton.
     surprisal: float = 0.0  # Nats, under the smoothed probabilities.
     peak: float = 0.0  # The surprisal of the most surprising step.
-    fault: Fault | None = None
+    fault: Violation | None = None
 
 
 class Checker:
@@ -118,9 +118,9 @@ class Checker:
         cost: float,
     ) -> None:
         if walk.fault is None:
-            expected, may_end = self._expected(*states)
+            passing = self._expected(*states)
             surprisal = cost if self.weighted else None
-            walk.fault = Fault(reason, walk.line, position, symbol, expected, may_end, surprisal)
+            walk.fault = Violation(reason, walk.line, position, symbol, *passing, surprisal)
 
     def _find_expected(self, state: int, weighted: int) -> tuple[tuple[str, ...], bool]:
         costs, targets = self._costs[weighted], self._delta[state]

@@ -30,7 +30,7 @@ class FrontierPoint:
     """The best automaton found with `num_states` probabilistic states."""
 
     num_states: int
-    kl: float  # From the model, in nats per string, on the samples it was fitted to.
+    kl: float  # From the model, in nats per string, on the same fresh samples as `Fit.kl`.
     dfa: DFA
     pdfa: PDFA
 
@@ -153,7 +153,7 @@ class Result(BaseResult):
 
     def _size(self) -> str:
         states, weighted = self.dfa.num_states, self.pdfa.num_states
-        return f"{states}" if states == weighted else f"{states} ({weighted} with probabilities)"
+        return f"{states:,}" + f" ({weighted:,} with probabilities)" * (states != weighted)
 
     def detail_rows(self) -> Iterator[Row]:
         fit, settings = self.fit, self.settings

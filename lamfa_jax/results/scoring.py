@@ -62,9 +62,12 @@ def score_rows(scored: Score, result: Result) -> Iterator[Row]:
     if scored.cross_entropy is not None:
         measures += f"; cross-entropy {scored.cross_entropy:.3f} nats per string"
     yield "score", measures
-    if scored.difference is None:
-        yield "truth", "exact: the automaton accepts just the true language"
-    else:
-        action = "accepts" if result.dfa.accepts(scored.difference) else "rejects"
-        word = show_word(scored.difference, (*result.dfa.symbols, *scored.difference))
-        yield "truth", f"differs: the automaton wrongly {action} {word}"
+    yield "truth", describe_difference(result.dfa, scored.difference)
+
+
+def describe_difference(dfa: DFA, word: Word | None) -> str:
+    """Tells of a word on which `dfa` leaves the true language, or that there is none."""
+    if word is None:
+        return "exact: the automaton accepts just the true language"
+    action = "accepts" if dfa.accepts(word) else "rejects"
+    return f"differs: the automaton wrongly {action} {show_word(word, (*dfa.symbols, *word))}"

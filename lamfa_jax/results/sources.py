@@ -20,6 +20,8 @@ class Loaded:
 
     dfa: DFA  # Minimal.
     pdfa: PDFA | None = None  # Of a language model's result, or a probabilistic JSON export.
+    file: Path | None = None  # The result.json that it came from, if any.
+    data: Any = None  # That file's key `data`, which a run on a user's file leaves.
 
 
 def load_result(folder: storage.Folder) -> Result | LStarResult:
@@ -59,21 +61,20 @@ def load_automaton(path: str | os.PathLike[str]) -> Loaded:
         raise ValueError("the automaton's path is empty")
     file = Path(os.path.expanduser(path))
     try:
-        if file.is_dir():
-            with atomic.opened(file):
-                file /= storage.RESULT
-                text = read_text(file)
-        else:
-            text = read_text(file)
-        if aalpy_dot.looks_like_dot(text):
-            return Loaded(aalpy_dot.parse_aalpy_dot(text).minimize())
-        if not text.lstrip().startswith("{"):
-            return Loaded(_parse_att(text).minimize())
+        file = file / storage.RESULT if file.is_dir() else file
+        content: str | bytes
+        if file.name == storage.RESULT:  # What `save` wrote opens, however large.
+            with atomic.opened(file.parent):
+                content = file.read_bytes()
+        elif aalpy_dot.looks_like_dot(content := read_text(file)):
+            return Loaded(aalpy_dot.parse_aalpy_dot(content).minimize())
+        elif not content.lstrip().startswith("{"):
+            return Loaded(_parse_att(content).minimize())
     except OSError as error:
         raise ValueError(f"cannot read {file}: {error.strerror}") from error
     except ValueError as error:
         raise type(error)(f"{file}: {error}") from error
-    return _parse_json(file, text)
+    return _parse_json(file, content)
 
 
 def _parse_att(text: str) -> DFA:
@@ -87,14 +88,15 @@ def _parse_att(text: str) -> DFA:
     return att.parse_att(text)
 
 
-def _parse_json(file: Path, text: str) -> Loaded:
+def _parse_json(file: Path, content: str | bytes) -> Loaded:
     formats = (Result.FORMAT, LStarResult.FORMAT, storage.AUTOMATON_FORMAT)
-    data = storage.parse_document(file, text, formats)
+    data = storage.parse_document(file, content, formats)
     with storage.damage_in(file):
         if data["format"] != storage.AUTOMATON_FORMAT:
             dfa = records.decode(DFA, data.get("dfa"), "dfa").minimize()
             weighted = data["format"] == Result.FORMAT
-            return Loaded(dfa, records.decode(PDFA, data.get("pdfa"), "pdfa") if weighted else None)
+            pdfa = records.decode(PDFA, data.get("pdfa"), "pdfa") if weighted else None
+            return Loaded(dfa, pdfa, file, data.get("data"))
         automaton = json_format.from_json(data)
     if isinstance(automaton, PDFA):
         return Loaded(automaton.to_dfa(), automaton)

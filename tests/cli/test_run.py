@@ -241,6 +241,35 @@ gc.callbacks.append(lambda *_: "jax" in sys.modules and signal.raise_signal(sign
     assert (*process.communicate(), process.returncode) == ("", line, 130)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs its mutexes")
+def test_ctrl_c_in_a_call_that_does_not_come_back_to_python(tmp_path):
+    prelude = """
+import ctypes, os
+def stuck(_):
+    libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+    libc.pthread_mutex_lock(mutex)
+    print("stuck", flush=True)
+    libc.pthread_mutex_lock(mutex)
+os.fsync = stuck
+"""
+    process = start(tmp_path, f"--out_dir={tmp_path}", prelude=prelude)
+    assert process.stdout.readline() == "stuck\n"
+    process.send_signal(signal.SIGINT)
+    assert (*process.communicate(), process.returncode) == ("", "lamfa: interrupted.\n", 130)
+
+
+def test_the_main_experiment_is_the_same_program(tmp_path):
+    prelude = """
+import os, runpy
+os.fsync = lambda _: signal.raise_signal(signal.SIGINT)
+sys.stderr = sys.stdout  # Where a KeyboardInterrupt would be told of; the handler writes to 2.
+runpy.run_module("experiments.main", run_name="__main__")
+"""
+    args = ("--model=gpt_nano", f"--out_dir={tmp_path}")
+    process = start(tmp_path, *args, command="--dataset=parity0", prelude=prelude)
+    assert (*process.communicate(), process.returncode) == ("", "lamfa: interrupted.\n", 130)
+
+
 def test_ctrl_c_while_compiling_and_while_saving_the_model(tmp_path):
     for sign in ("compiled/*", "checkpoints/*/partial-*"):
         process = start(tmp_path, *TINY)
@@ -283,6 +312,25 @@ def test_a_file_of_flags_or_a_prompt_is_an_input_too(no_training, capsys, args):
     file.write_text("--seed=1\n")
     assert main([*args.split(), "--out_dir=run"]) == 2
     assert "which this command reads" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["outer", "inner"])
+def test_an_export_never_writes_over_a_file_of_flags(capsys, name):
+    files = {"outer": "--flagfile=inner\n", "inner": "--format=att\n"}
+    for file, text in files.items():
+        Path(file).write_text(text)
+    stored = str(ROOT / "tests/stored/result_v1")
+    assert main(["export", stored, "--flagfile=outer", f"--out={name}", "--overwrite"]) == 2
+    assert "which is the input" in capsys.readouterr().err
+    assert Path(name).read_text() == files[name]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_of_flags_is_read_however_it_was_saved(encoding):
+    text = "--regex=é+\n\n# A remark.\n  --seed=4 \n--flagfile=flags\n--steps=9"
+    Path("flags").write_text(text, encoding, newline="\r\n")
+    values = flag_groups.parse(run.GROUPS, ["--seed=1", "--flagfile", "flags", "--steps=7"])
+    assert (values.regex, values.seed, values.steps) == ("é+", 4, 7)
 
 
 def test_flags_reach_their_settings(tmp_path, monkeypatch):

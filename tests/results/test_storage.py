@@ -17,8 +17,10 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, PDFA, load_result
+from lamfa_jax.automata.text import MAX_FILE_BYTES
 from lamfa_jax.results import records, storage
 from lamfa_jax.results.result import Bounds, FrontierPoint
+from lamfa_jax.results.sources import load_automaton
 from lamfa_jax.results.storage import save as save_with
 from tests.example_results import ODD_SYMBOLS, parity_result
 
@@ -144,6 +146,30 @@ def test_a_long_frontier_stays_compact(tmp_path):
     assert plain(load_result(tmp_path)) == plain(result)
     assert (tmp_path / "result.json").stat().st_size < 10_000
     assert (tmp_path / "frontier.npz").stat().st_size < 800_000  # The floats alone are 485,000.
+
+
+def test_20_000_states_come_back(tmp_path):
+    size = 20_000  # A counter of a's, in which b is allowed at 0 only.
+    delta = np.c_[np.roll(np.arange(size), -1), np.zeros(size, int)]
+    allowed = np.c_[np.ones(size, bool), *[np.arange(size) == 0] * 2]
+    pdfa = PDFA(("a", "b"), delta, allowed / allowed.sum(axis=1, keepdims=True), allowed)
+    point = FrontierPoint(num_states=size, kl=0.0, dfa=pdfa.to_dfa(), pdfa=pdfa)
+    fields = {"regex": None, "regex_reason": "too long", "frontier": (point,)}
+    result = parity_result(("a", "b"), pdfa=pdfa, dfa=point.dfa, **fields)
+    result.save(tmp_path)
+    loaded = load_result(tmp_path)
+    assert plain(loaded) == plain(result)
+    assert loaded.dfa.accepts("a" * size + "b") and not loaded.dfa.accepts("a" * (size - 1))
+    assert "states    20,000\n" in loaded.summary() and len(loaded.summary()) < 1000
+    assert sum(map(len, contents(tmp_path).values())) < 8_000_000
+
+
+def test_a_saved_result_is_not_held_to_the_limit_on_other_automaton_files(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "run")
+    with open(folder / "result.json", "ab") as file:
+        file.write(b" " * MAX_FILE_BYTES)
+    assert load_automaton(folder).dfa.num_states == 2
+    (folder / "result.json").unlink()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
