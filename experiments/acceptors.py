@@ -18,9 +18,9 @@ from lamfa_jax.cli import run_classifier
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
 from lamfa_jax.learners.lstar.api import extract_lstar
 from lamfa_jax.models.acceptor_api import Figures, fit_acceptor
-from lamfa_jax.models.acceptor_config import Shape
-from lamfa_jax.models.acceptor_network import BEGIN, AcceptorNetwork
 from lamfa_jax.models.config import ModelConfig, TrainConfig
+from lamfa_jax.models.labels import BEGIN, acceptor_network
+from lamfa_jax.models.networks import Architecture
 from lamfa_jax.results.result import Fault, LStarResult
 from lamfa_jax.results.summary import percent
 
@@ -56,8 +56,8 @@ def run(language: str, model: str, seed: int, time_limit: float, folder: str | N
         tokens = np.full((max(map(len, words)) + 1, len(words)), BEGIN)
         for column, word in enumerate(words):
             tokens[1 : len(word) + 1, column] = [data.symbols.index(x) + 1 for x in word]
-        network = AcceptorNetwork(Shape.of(config, data.symbols))
-        logits = np.asarray(network.apply(acceptor.params, tokens))
+        network = acceptor_network(Architecture(model, 32, 1, data.symbols))
+        logits = np.asarray(network.apply(acceptor.params, tokens.T)[0])[..., 0].T
         for fault, column in zip(result.faults, logits.T, strict=True):
             if fault.accepted == (column[len(fault.word)] > 0) != data.rule.accepts(fault.word):
                 faults.append(fault)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from experiments.benchmarks.runs import print_heading, print_row
 from experiments.classifiers.networks import Network
 from lamfa_jax.learners.lstar.api import extract_lstar
+from lamfa_jax.learners.lstar.batching import Clock
 from lamfa_jax.learners.lstar.equivalence import DefaultOracle
-from lamfa_jax.teachers.calls import Clock
-from lamfa_jax.teachers.membership import CACHE_BYTES
-from lamfa_jax.teachers.state_graph import StateGraph
+from lamfa_jax.learners.lstar.membership import CACHE_BYTES
+from lamfa_jax.learners.lstar.state_graph import StateGraph
 
 CHECKS = ("short words", "detours", "random tests", "far states", "abstraction")
 _MAX_STATES = 14

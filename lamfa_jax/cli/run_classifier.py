@@ -20,7 +20,7 @@ from lamfa_jax.data.labelled import Labelled, LabelledConfig, make_labelled
 from lamfa_jax.data.languages import Rule
 from lamfa_jax.data.sequences import read_examples
 from lamfa_jax.learners.lstar.arguments import MAX_STATES, regex_language
-from lamfa_jax.models.acceptor_config import DEFAULT_ACCEPTOR, check_recurrent
+from lamfa_jax.models.config import DEFAULT_ACCEPTOR, check_recurrent
 from lamfa_jax.results.result import LStarResult
 from lamfa_jax.results.scoring import describe_difference
 from lamfa_jax.results.summary import Row, counted, percent, show_word

@@ -1,1 +1,1 @@
-"""Networks as pure functions, their training and their checkpoints."""
+"""Our own networks, and one trainer with two losses: on the next token, and on a word's label."""

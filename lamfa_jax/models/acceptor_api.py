@@ -1,38 +1,32 @@
 """Trains an acceptor on labelled words, or picks up the checkpoint of an earlier run."""
 
 import dataclasses
+import functools
 import hashlib
 import json
+import logging
 import os
 import pathlib
-import time
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
-
-import numpy as np
-from absl import logging
+from typing import Any
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.labelled import Labelled, LabelledConfig, make_labelled
-from lamfa_jax.data.reading import Reading
-from lamfa_jax.data.sequences import Examples, listed_examples, read_examples
+from lamfa_jax.data.sequences import load_examples
+from lamfa_jax.devices import choose_devices
 from lamfa_jax.models import checkpoints
-from lamfa_jax.models.acceptor_config import DEFAULT_ACCEPTOR, Plan, Shape, check_recurrent
-from lamfa_jax.models.acceptor_network import Stepper
-from lamfa_jax.models.acceptor_training import RECIPE_VERSION, Trainer
-from lamfa_jax.models.api import resume, suspend
-from lamfa_jax.models.checkpoints import Snapshot
-from lamfa_jax.models.config import ModelConfig, TrainConfig
-from lamfa_jax.models.networks import count_params
+from lamfa_jax.models.config import DEFAULT_ACCEPTOR, ModelConfig, TrainConfig, check_recurrent
+from lamfa_jax.models.labels import ACCEPTOR_VERSION, LabelTrainer, acceptor_network
+from lamfa_jax.models.networks import Architecture
+from lamfa_jax.models.recipe import ACCEPTOR_PLAN, ACCEPTOR_RECIPE_VERSION
+from lamfa_jax.models.recurrent import Stepper
+from lamfa_jax.models.trainer import Origin, Run, train
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.teachers.acceptor import Acceptor
 from lamfa_jax.teachers.language_model import Params
 
-ACCEPTOR_VERSION = 1  # Of the record and the parameters' names, within a checkpoint's format.
-SAVE_INTERVAL = 5.0  # Seconds between snapshots of an unfinished run.
-_EXAMPLES = 500  # At most, of each label.
-
-Origin = Literal["trained", "resumed", "reused"]
+_LEAST_WIDTH = 32  # Unless a width is given. The smallest language models cannot fit email.
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -83,7 +77,8 @@ def train_acceptor(
 ) -> TrainedAcceptor:
     """Trains a network to accept or reject, and returns an `Acceptor` for `extract_lstar`.
 
-    It also has `examples`, for that function's argument, and `test_accuracy`.
+    It also has `examples`, for that function's argument, and `test_accuracy`. `reading`, `seed`,
+    `steps` and `checkpoint_dir` are as in `train_model`.
 
     Args:
       dataset: "tomita1" to "tomita7", "a_star", "ab_plus", "first_equals_last", "email",
@@ -92,32 +87,16 @@ def train_acceptor(
       regex: A pattern to label strings by, in place of `dataset`.
       data: Your own examples, in place of `dataset`: a labelled file's path, or a list of
         (sequence, label). A sequence is a string of characters or a list of symbols.
-      reading: How to read that file, under the names of the command line's flags.
-      seed: Decides the data, the initial parameters and the batches.
       keep_empty: If false, a language rejects the empty string, and `data` loses it.
-      steps: The most optimiser steps in each attempt.
-      checkpoint_dir: Where to keep the model. A later call with the same arguments
-        reuses it, or resumes if this one was interrupted. None writes nothing.
     """
     check_recurrent(model)
     model_config, config = ModelConfig(model), TrainConfig(steps=steps, seed=seed)
-    own = _own_examples(data, reading)
+    own = None if data is None and reading is None else load_examples(data, reading)
     source = LabelledConfig(dataset, regex, keep_empty=keep_empty, seed=seed, examples=own)
     labelled = make_labelled(source)
     for message in labelled.warnings:
-        logging.warning("%s: %s", labelled.name, message)
+        _log.warning("%s: %s", labelled.name, message)
     return fit_acceptor(labelled, model_config, config, checkpoint_dir)
-
-
-def _own_examples(data: Any, reading: Mapping[str, Any] | None) -> Examples | None:
-    if not isinstance(data, str | os.PathLike):
-        if reading is not None:
-            raise ValueError("reading needs data to be the path of a file")
-        return None if data is None else listed_examples(data)
-    names = [field.name for field in dataclasses.fields(Reading)]
-    if reading is not None and not (isinstance(reading, Mapping) and set(reading) <= set(names)):
-        raise ValueError(f"reading must be a dict with keys among {names}, not {reading!r}")
-    return read_examples(data, Reading(**reading or {}))
 
 
 def fit_acceptor(
@@ -128,104 +107,46 @@ def fit_acceptor(
     progress: Progress = silent,
 ) -> TrainedAcceptor:
     """Trains on `data.train`, choosing among steps and attempts by `data.validation`."""
-    shape, plan = Shape.of(model, data.symbols), Plan.of(config)
-    if checkpoint_dir is None:
-        return _train(data, shape, plan, None, progress)
+    check_recurrent(model.name)
+    preset, plan = model.preset, ACCEPTOR_PLAN.overridden(config)
+    width = preset.width if model.width else max(preset.width, _LEAST_WIDTH)
+    shape = Architecture(preset.family, width, preset.layers, data.symbols)
+    words = json.dumps([list(part.items()) for part in (data.train, data.validation, data.test)])
+    settings = {
+        "acceptor": {name: x for name, x in vars(shape).items() if x is not None},
+        "training": dataclasses.asdict(plan),
+        "recipe_version": ACCEPTOR_RECIPE_VERSION,
+        "data_sha256": hashlib.sha256(words.encode()).hexdigest(),
+    }
+    trainer = functools.partial(LabelTrainer, acceptor_network(shape), plan, data)
     label = f"{data.name}-{model.name}-acceptor-seed{plan.seed}"
-    folder = checkpoints.run_folder(checkpoint_dir, label, _settings(data, shape, plan))
-    with checkpoints.unfinished(folder, progress) as to_train:
-        if to_train:
-            return _train(data, shape, plan, folder, progress)
-    return load_acceptor(folder)
+    return _acceptor(train(trainer, settings, label, checkpoint_dir, choose_devices(), progress))
 
 
 def load_acceptor(folder: str | os.PathLike[str]) -> TrainedAcceptor:
     """Opens the finished acceptor in a run's folder, with no need of its data or settings."""
-    path = pathlib.Path(folder) / checkpoints.FINISHED
-    if not os.path.exists(path):
-        raise checkpoints.CheckpointError(f"{folder} holds no finished model")
-    snapshot = checkpoints.load(path)
-    if "acceptor_version" not in snapshot.record:
-        raise checkpoints.CheckpointError(f"the checkpoint {path} is not an acceptor's")
-    with checkpoints.reading(path):
-        if (version := snapshot.record["acceptor_version"]) > ACCEPTOR_VERSION:
-            raise checkpoints.CheckpointError(
-                f"the acceptor {path} has version {version}, but this release reads up to "
-                f"{ACCEPTOR_VERSION}; upgrade lamfa-jax or choose another checkpoint_dir"
-            )
-        return _acceptor(snapshot, "reused", path.parent)
+    path = pathlib.Path(folder)
+    return _acceptor(Run(checkpoints.load_finished(path), "reused", path))
 
 
-def _settings(data: Labelled, shape: Shape, plan: Plan) -> dict[str, Any]:
-    """Everything that decides the trained parameters and their figures."""
-    words = json.dumps([list(part.items()) for part in (data.train, data.validation, data.test)])
-    return {
-        "acceptor": dataclasses.asdict(shape),
-        "training": dataclasses.asdict(plan),
-        "recipe_version": RECIPE_VERSION,
-        "data_sha256": hashlib.sha256(words.encode()).hexdigest(),
-    }
-
-
-def _acceptor(snapshot: Snapshot, origin: Origin, folder: pathlib.Path | None) -> TrainedAcceptor:
-    record = snapshot.record
-    stored = record["settings"]["acceptor"]
-    shape = Shape(**stored | {"symbols": tuple(stored["symbols"])})
-    network = Stepper(shape, snapshot.arrays)
-    return TrainedAcceptor(
-        symbols=shape.symbols,
-        initial_state=network.initial_state,
-        step=network.step,
-        accepts=network.accepts,
-        starting_examples=tuple(map(tuple, record["starting_examples"])),
-        examples=tuple(map(tuple, record["examples"])),
-        params=snapshot.arrays,
-        figures=Figures(**record["figures"]),
-        origin=origin,
-        checkpoint=folder,
-    )
-
-
-def _train(
-    data: Labelled, shape: Shape, plan: Plan, folder: pathlib.Path | None, progress: Progress
-) -> TrainedAcceptor:
-    began = saved = time.monotonic()
-    progress("training", 0, plan.steps)
-    trainer = Trainer(shape, plan, data)
-    state = trainer.start()
-    latest = checkpoints.latest_step(folder) if folder else None
-    if latest:
-        state, earlier_seconds = resume(latest, state)
-        began -= earlier_seconds
-    while not state.finished:
-        state = trainer.advance(state)
-        if folder and not state.finished and time.monotonic() - saved >= SAVE_INTERVAL:
-            done = state.attempt * plan.steps + state.step
-            checkpoints.save(folder, done, suspend(state, time.monotonic() - began))
-            saved = time.monotonic()
-        stage = f"training, attempt {state.attempt + 1}" if state.attempt else "training"
-        progress(stage, state.step, plan.steps)
-    params = state.best_params
-    accepted, words = trainer.accepted(params, trainer.train), list(data.train)
-    figures = Figures(
-        num_params=count_params(params),
-        train_size=len(words),
-        train_errors=int((accepted != trainer.train.labels).sum()),
-        test_size=len(data.test),
-        test_accepted=sum(data.test.values()),
-        test_errors=trainer.errors(params, trainer.test),
-        steps=state.attempt * plan.steps + state.step,
-        seconds=time.monotonic() - began,
-    )
-    sides = [np.flatnonzero(side) for side in (accepted, ~accepted) if side.any()]
-    record = {
-        "acceptor_version": ACCEPTOR_VERSION,
-        "settings": _settings(data, shape, plan),
-        "figures": dataclasses.asdict(figures),
-        "starting_examples": [words[side[0]] for side in sides],
-        "examples": [words[i] for side in sides for i in side[:: -(-len(side) // _EXAMPLES)]],
-    }
-    snapshot = Snapshot(record, params)
-    if folder:
-        checkpoints.save(folder, None, snapshot)
-    return _acceptor(snapshot, "resumed" if latest else "trained", folder)
+def _acceptor(run: Run) -> TrainedAcceptor:
+    record, params = run.snapshot
+    if "acceptor_version" not in record:
+        raise checkpoints.CheckpointError(f"the checkpoint {run.folder} is not an acceptor's")
+    with checkpoints.reading(run.folder):
+        version = record["acceptor_version"]
+        checkpoints.check_version(run.folder, "acceptor version", version, ACCEPTOR_VERSION)
+        shape = Architecture(**record["settings"]["acceptor"])
+        stepper = Stepper(acceptor_network(shape), params)
+        return TrainedAcceptor(
+            symbols=shape.symbols,
+            initial_state=stepper.initial_state,
+            step=stepper.step,
+            accepts=stepper.accepts,
+            starting_examples=tuple(map(tuple, record["starting_examples"])),
+            examples=tuple(map(tuple, record["examples"])),
+            params=params,
+            figures=Figures(**record["figures"]),
+            origin=run.origin,
+            checkpoint=run.folder,
+        )

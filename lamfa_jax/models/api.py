@@ -1,47 +1,35 @@
-"""Trains a network on a data set, or picks up the checkpoint of an earlier run."""
+"""Trains a language model on a data set, or picks up the checkpoint of an earlier run."""
 
 import dataclasses
+import functools
 import hashlib
 import json
+import logging
 import os
 import pathlib
-import time
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import jax
-from absl import logging
 from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
-from lamfa_jax.data.reading import Reading
-from lamfa_jax.data.sequences import Sequences, listed_sequences, read_sequences
-from lamfa_jax.devices import Devices, choose_devices
+from lamfa_jax.data.sequences import load_sequences
+from lamfa_jax.devices import choose_devices
 from lamfa_jax.models import checkpoints
-from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import DEFAULT_MODEL, ModelConfig, TrainConfig, suitable_model
 from lamfa_jax.models.loss import cross_entropy
 from lamfa_jax.models.networks import Architecture, count_params, language_model
+from lamfa_jax.models.next_token import NextTokenTrainer
 from lamfa_jax.models.recipe import RECIPE_VERSION, Plan, make_plan
-from lamfa_jax.models.runs import Folder, resume, run_to_end, suspend
-from lamfa_jax.models.training import Trainer
+from lamfa_jax.models.trainer import Origin, Run, train
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.teachers.language_model import LanguageModel, Params
 
-__all__ = [
-    "ModelConfig",
-    "TrainConfig",
-    "Trained",
-    "cross_entropy",
-    "fit",
-    "load",
-    "resume",
-    "suspend",
-    "train_model",
-]
+__all__ = ["ModelConfig", "TrainConfig", "Trained", "cross_entropy", "fit", "load", "train_model"]
 
-SAVE_INTERVAL = 5.0  # Seconds between snapshots of an unfinished run.
 _FIGURES = ("train_loss", "validation_loss", "entropy_floor", "steps", "seconds")
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,7 +44,7 @@ class Trained:
     entropy_floor: float  # The least that `train_loss` could be.
     steps: int  # Over all attempts.
     seconds: float  # Spent on training, by this run and those that it took over from.
-    origin: Literal["trained", "resumed", "reused"]
+    origin: Origin
     checkpoint: pathlib.Path | None  # The run's folder.
 
 
@@ -92,28 +80,17 @@ def train_model(
       mesh: The devices that share each batch; by default all of this process's. If it spans
         hosts, every process must make the same call, and only process 0 uses its disk.
     """
-    own = _own_sequences(data, reading)
+    own = None if data is None and reading is None else load_sequences(data, reading)
+    if own and isinstance(data, str | os.PathLike):
+        _log.info("%s: %s", own.name, own.description)
+        for message in filter(None, [own.labels, *own.warnings]):
+            _log.warning("%s: %s", own.name, message)
     source = DataConfig(dataset, regex, keep_empty=keep_empty, seed=seed, sequences=own)
     if model is None:
         model = suitable_model(own.words) if own else DEFAULT_MODEL
     model_config, config = ModelConfig(model), TrainConfig(steps=steps, seed=seed)
     trained = fit(make_dataset(source), model_config, config, checkpoint_dir, mesh=mesh)
     return trained.params, trained.apply_fn
-
-
-def _own_sequences(data: Any, reading: Mapping[str, Any] | None) -> Sequences | None:
-    if not isinstance(data, str | os.PathLike):
-        if reading is not None:
-            raise ValueError("reading needs data to be the path of a file")
-        return None if data is None else listed_sequences(data)
-    names = [field.name for field in dataclasses.fields(Reading)]
-    if reading is not None and not (isinstance(reading, Mapping) and set(reading) <= set(names)):
-        raise ValueError(f"reading must be a dict with keys among {names}, not {reading!r}")
-    found = read_sequences(data, Reading(**reading or {}))
-    logging.info("%s: %s", found.name, found.description)
-    for message in filter(None, [found.labels, *found.warnings]):
-        logging.warning("%s: %s", found.name, message)
-    return found
 
 
 def fit(
@@ -129,36 +106,16 @@ def fit(
     architecture = Architecture.of(model, dataset.symbols, dataset.max_len)
     plan = make_plan(config, model.preset, dataset.train)
     devices = choose_devices(mesh)
-    if checkpoint_dir is None:
-        return _train(dataset, architecture, plan, devices, None, progress)
-    label = f"{dataset.name}-{model.name}-seed{plan.seed}"
+    trainer = functools.partial(NextTokenTrainer, architecture, plan, dataset, devices)
     settings = run_settings(dataset, architecture, plan)
-    folder = Folder(checkpoints.run_folder(checkpoint_dir, label, settings), devices)
-    with folder.unfinished(progress) as to_train:
-        if to_train:
-            return _train(dataset, architecture, plan, devices, folder, progress)
-    return _reused(folder.finished(), folder.path / checkpoints.FINISHED)
+    label = f"{dataset.name}-{model.name}-seed{plan.seed}"
+    return _trained(train(trainer, settings, label, checkpoint_dir, devices, progress))
 
 
 def load(folder: str | os.PathLike[str]) -> Trained:
     """Opens the finished model in a run's folder, with no need of its data or settings."""
-    path = pathlib.Path(folder) / checkpoints.FINISHED
-    if not os.path.exists(path):
-        raise checkpoints.CheckpointError(f"{folder} holds no finished model")
-    return _reused(checkpoints.load(path), path)
-
-
-def _reused(snapshot: Snapshot, path: pathlib.Path) -> Trained:
-    with checkpoints.reading(path):
-        shape = snapshot.record["settings"]["architecture"]
-        return Trained(
-            params=jax.device_put(snapshot.arrays),
-            apply_fn=language_model(Architecture(**shape | {"symbols": tuple(shape["symbols"])})),
-            num_params=count_params(snapshot.arrays),
-            origin="reused",
-            checkpoint=path.parent,
-            **{name: snapshot.record["figures"][name] for name in _FIGURES},
-        )
+    path = pathlib.Path(folder)
+    return _trained(Run(checkpoints.load_finished(path), "reused", path))
 
 
 def run_settings(dataset: Dataset, architecture: Architecture, plan: Plan) -> dict[str, Any]:
@@ -174,38 +131,16 @@ def run_settings(dataset: Dataset, architecture: Architecture, plan: Plan) -> di
     }
 
 
-def _train(
-    dataset: Dataset,
-    architecture: Architecture,
-    plan: Plan,
-    devices: Devices,
-    folder: Folder | None,
-    progress: Progress,
-) -> Trained:
-    began = time.monotonic()
-    progress("training", 0, plan.steps)
-    trainer = Trainer(
-        architecture, plan, dataset.train, dataset.validation, dataset.max_len, devices
-    )
-    state, earlier_seconds = run_to_end(
-        trainer, trainer.start(), trainer.advance, folder, progress, SAVE_INTERVAL
-    )
-    trained = Trained(
-        params=jax.device_put(jax.device_get(state.best_params)),  # Tied to no mesh, as if loaded.
-        apply_fn=trainer.model,
-        num_params=count_params(state.best_params),
-        train_loss=trainer.train_loss(state.best_params),
-        validation_loss=trainer.validation_loss(state.best_params),
-        entropy_floor=trainer.floor,
-        steps=state.attempt * plan.steps + state.step,
-        seconds=time.monotonic() - began + (earlier_seconds or 0),
-        origin="trained" if earlier_seconds is None else "resumed",
-        checkpoint=folder.path if folder else None,
-    )
-    if folder:
-        record = {
-            "settings": run_settings(dataset, architecture, plan),
-            "figures": {name: getattr(trained, name) for name in _FIGURES},
-        }
-        folder.save(None, Snapshot(record, trained.params))
-    return trained
+def _trained(run: Run) -> Trained:
+    record, params = run.snapshot
+    if "acceptor_version" in record:
+        raise checkpoints.CheckpointError(f"{run.folder} holds an acceptor; use load_acceptor")
+    with checkpoints.reading(run.folder):
+        return Trained(
+            params=jax.device_put(params),  # Tied to no mesh.
+            apply_fn=language_model(Architecture(**record["settings"]["architecture"])),
+            num_params=count_params(params),
+            origin=run.origin,
+            checkpoint=run.folder,
+            **{name: record["figures"][name] for name in _FIGURES},
+        )

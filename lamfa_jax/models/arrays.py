@@ -1,7 +1,6 @@
 """Orbax trees of NumPy arrays, which one process writes and reads without the others."""
 
 import asyncio
-import pathlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,18 +34,8 @@ class _LoneHandler(ocp.type_handlers.NumpyHandler):
         return [array for (array,) in _raise_first(reads)]
 
 
-def write_arrays(path: pathlib.Path, arrays: dict[str, Any]) -> None:
-    """Returns only when the files are written."""
-    _checkpointer().save(path, arrays)
-
-
-def read_arrays(path: pathlib.Path) -> dict[str, Any]:
-    """The inverse of `write_arrays`."""
-    return _checkpointer().restore(path.absolute())
-
-
-def _checkpointer() -> ocp.Checkpointer:
-    """One whose barriers wait for no other process."""
+def checkpointer() -> ocp.Checkpointer:
+    """One whose barriers wait for no other process, and whose `save` returns only when done."""
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
     registry = ocp.type_handlers.create_type_handler_registry(

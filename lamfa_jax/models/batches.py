@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lamfa_jax.models.corpus import Corpus, Text, every_word, maximal_words, prefix_trees
-from lamfa_jax.models.recipe import Plan
+from lamfa_jax.models.recipe import NextTokenPlan
 from lamfa_jax.models.tokens import END, START
 
 FULL_BATCH_FACTOR = 4  # The exact gradient is worth this many minibatches.
@@ -77,7 +77,7 @@ class WordBatches:
         return Batch(tokens, targets, weights)
 
 
-def choose_batches(text: Text, width: int, plan: Plan) -> RowBatches | WordBatches:
+def choose_batches(text: Text, width: int, plan: NextTokenPlan) -> RowBatches | WordBatches:
     """The cheapest layout that the plan allows, for words that fit in rows of `width`."""
     if plan.recipe == "paper":
         return WordBatches(text, width, plan.batch_size)

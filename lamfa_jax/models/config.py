@@ -1,4 +1,4 @@
-"""Model presets, and the settings of a model and of its training."""
+"""Model presets, and the settings of a model and of its training. Needs no JAX."""
 
 import dataclasses
 import math
@@ -9,16 +9,20 @@ from lamfa_jax.automata.table import Word
 from lamfa_jax.checks import check_choice, check_count
 
 RECIPES = ("adamw", "paper")
-DEFAULT_MODEL = "gpt_nano"
+DEFAULT_MODEL, DEFAULT_ACCEPTOR = "gpt_nano", "lstm"
 # The larger network is for an alphabet wider than the smaller one's state, given this many
 # symbols in the distinct words to learn from.
 _LARGE_TEXT = 100_000
 _WIDE_ALPHABET = 32
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class OnTrees:
-    """The defaults for a GPT whose words have few enough prefixes to train on their tree."""
+    """The defaults for a GPT whose words have few enough prefixes to train on their tree.
+
+    On `div3`, tempering and strong decay are what make the extracted language exact. The decay is
+    kept to trees, since on `mdY` it cost a `gpt_tiny` some real dates.
+    """
 
     prefixes: int  # In a step.
     tempering: float  # A prefix weighs as its visits to this power.
@@ -28,75 +32,31 @@ class OnTrees:
     weight_decay: float
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class Preset:
     """A network's size, and the defaults of the `adamw` recipe for it."""
 
     family: str  # "lstm", "gru" or "gpt".
     width: int
-    layers: int = 1
-    heads: int | None = None
+    layers: int
+    heads: int | None
     steps: int
     learning_rate: float
     batch_size: int
-    restarts: int = 0
-    weight_decay: float = 0.01
+    restarts: int
+    weight_decay: float
     on_trees: OnTrees | None = None
 
 
-PRESETS: dict[str, Preset] = {
-    "lstm": Preset(
-        family="lstm", width=6, steps=6000, learning_rate=0.03, batch_size=128, restarts=4
-    ),
-    "gru": Preset(
-        family="gru", width=6, steps=6000, learning_rate=0.03, batch_size=128, restarts=4
-    ),
-    "gpt_tiny": Preset(
-        family="gpt",
-        width=6,
-        heads=2,
-        steps=10_000,
-        learning_rate=0.02,
-        batch_size=128,
-        restarts=1,
-        on_trees=OnTrees(
-            prefixes=1024,
-            tempering=0.6,
-            steps=8000,
-            learning_rate=0.015,
-            restarts=2,
-            weight_decay=0.2,
-        ),
-    ),
-    "gpt_nano": Preset(
-        family="gpt",
-        width=48,
-        layers=3,
-        heads=3,
-        steps=1000,
-        learning_rate=0.005,
-        batch_size=64,
-        restarts=1,
-        on_trees=OnTrees(
-            prefixes=512,
-            tempering=0.5,
-            steps=2000,
-            learning_rate=0.004,
-            restarts=1,
-            weight_decay=1.0,
-        ),
-    ),
-    "lstm_small": Preset(
-        family="lstm",
-        width=32,
-        steps=3000,
-        learning_rate=0.02,
-        batch_size=128,
-        restarts=1,
-    ),
-    "lstm_medium": Preset(
-        family="lstm", width=128, steps=2000, learning_rate=0.01, batch_size=64, weight_decay=0.1
-    ),
+_TINY_TREES = OnTrees(1024, 0.6, steps=8000, learning_rate=0.015, restarts=2, weight_decay=0.2)
+_NANO_TREES = OnTrees(512, 0.5, steps=2000, learning_rate=0.004, restarts=1, weight_decay=1.0)
+PRESETS = {  # Family, width, layers, heads; steps, rate, batch, restarts, decay.
+    "lstm": Preset("lstm", 6, 1, None, 6000, 0.03, 128, 4, 0.01),
+    "gru": Preset("gru", 6, 1, None, 6000, 0.03, 128, 4, 0.01),
+    "gpt_tiny": Preset("gpt", 6, 1, 2, 10_000, 0.02, 128, 1, 0.01, _TINY_TREES),
+    "gpt_nano": Preset("gpt", 48, 3, 3, 1000, 0.005, 64, 1, 0.01, _NANO_TREES),
+    "lstm_small": Preset("lstm", 32, 1, None, 3000, 0.02, 128, 1, 0.01),
+    "lstm_medium": Preset("lstm", 128, 1, None, 2000, 0.01, 64, 0, 0.1),
 }
 
 
@@ -161,6 +121,13 @@ def suitable_model(words: Iterable[Word]) -> str:
     distinct = set(words)
     large = sum(map(len, distinct)) >= _LARGE_TEXT and len(set().union(*distinct)) > _WIDE_ALPHABET
     return "lstm_medium" if large else "lstm_small"
+
+
+def check_recurrent(name: object) -> None:
+    """Raises ValueError unless an acceptor can be made of the preset of this name."""
+    names = [name for name, preset in PRESETS.items() if preset.family != "gpt"]
+    if name not in names:
+        raise ValueError(f"an acceptor's model is one of {', '.join(names)}, not {name!r}")
 
 
 def _is_finite(value: object) -> bool:

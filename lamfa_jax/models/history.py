@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,13 +11,13 @@ from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import Dataset
 from lamfa_jax.devices import choose_devices
-from lamfa_jax.models import api, checkpoints
+from lamfa_jax.models.api import run_settings
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import ModelConfig, TrainConfig
 from lamfa_jax.models.networks import Architecture, language_model
+from lamfa_jax.models.next_token import NextTokenTrainer
 from lamfa_jax.models.recipe import make_plan
-from lamfa_jax.models.runs import Folder, run_to_end
-from lamfa_jax.models.training import ROUND_STEPS, State, Trainer
+from lamfa_jax.models.trainer import State, train
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.teachers.language_model import LanguageModel, Params
 
@@ -32,10 +32,31 @@ class History:
     apply_fn: LanguageModel
 
 
-class _Run(NamedTuple):
-    state: State
-    current: dict[int, Params]  # Of the attempt under way, as far as it has come.
-    best: dict[int, Params]
+class _HistoryTrainer(NextTokenTrainer):
+    """A state's `history` has parameters by step: of the attempt under way, and of the best."""
+
+    def __init__(self, steps: list[int], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._steps = steps
+
+    def start(self) -> State:
+        state = super().start()
+        return state._replace(history=(dict.fromkeys(self._steps, state.params),) * 2)
+
+    def advance(self, state: State) -> State:
+        """A checkpoint inside the round is computed on the side, so the round is unchanged."""
+        current, best = dict(state.history[0]), state.history[1]
+        for step in self._steps:
+            if step == state.step == 0:
+                current[step] = state.params
+            elif state.step < step <= state.step + self.round_steps:
+                current[step] = self.descend(state, step - state.step)[0]
+        after = super().advance(state)
+        leads = after.best_score[1] == state.attempt
+        return after._replace(history=(current, current if leads else best))
+
+    def result(self, state: State, figures: dict[str, Any]) -> Snapshot:
+        return Snapshot({}, {str(step): params for step, params in state.history[1].items()})
 
 
 def spread_steps(total: int, count: int) -> list[int]:
@@ -59,36 +80,9 @@ def train_history(
     plan = make_plan(config, model.preset, dataset.train)
     steps = spread_steps(plan.steps, count)
     devices = choose_devices(mesh)
-
-    def train(folder: Folder | None) -> dict[int, Params]:
-        progress("training", 0, plan.steps)
-        words = (dataset.train, dataset.validation)
-        trainer = Trainer(architecture, plan, *words, dataset.max_len, devices)
-        state, advance = trainer.start(), functools.partial(_advance, trainer)
-        run = _Run(state, dict.fromkeys(steps, state.params), dict.fromkeys(steps, state.params))
-        run, _ = run_to_end(trainer, run, advance, folder, progress, api.SAVE_INTERVAL)
-        return jax.device_put(jax.device_get(run.best))
-
-    if checkpoint_dir is None:
-        return History(train(None), language_model(architecture))
-    settings = api.run_settings(dataset, architecture, plan) | {"kept_steps": steps}
+    trainer = functools.partial(_HistoryTrainer, steps, architecture, plan, dataset, devices)
+    settings = run_settings(dataset, architecture, plan) | {"kept_steps": steps}
     label = f"watch-{dataset.name}-{model.name}-seed{plan.seed}"
-    folder = Folder(checkpoints.run_folder(checkpoint_dir, label, settings), devices)
-    with folder.unfinished(progress) as to_train:
-        if to_train:
-            arrays = {str(step): params for step, params in train(folder).items()}
-            folder.save(None, Snapshot({"settings": settings}, arrays))
-    arrays = jax.device_put(folder.finished().arrays)
+    run = train(trainer, settings, label, checkpoint_dir, devices, progress)
+    arrays = jax.device_put(run.snapshot.arrays)
     return History({step: arrays[str(step)] for step in steps}, language_model(architecture))
-
-
-def _advance(trainer: Trainer, run: _Run) -> _Run:
-    """One round. A checkpoint inside it is computed on the side, so the round is unchanged."""
-    before, current = run.state, dict(run.current)
-    for step in current:
-        if step == before.step == 0:
-            current[step] = before.params
-        elif before.step < step <= before.step + ROUND_STEPS:
-            current[step] = trainer.take_steps(before, step - before.step).params
-    after = trainer.advance(before)
-    return _Run(after, current, current if after.best_attempt == before.attempt else run.best)

@@ -10,11 +10,9 @@ import jax.numpy as jnp
 
 from lamfa_jax.models.config import ModelConfig
 from lamfa_jax.models.gpt import GPT
-from lamfa_jax.models.recurrent import GRULayer, LSTMLayer, RecurrentLayer, RecurrentNetwork
+from lamfa_jax.models.recurrent import RecurrentNetwork
 from lamfa_jax.models.tokens import END, FIRST_SYMBOL, START
 from lamfa_jax.teachers.language_model import Cache, LanguageModel, Output, Params
-
-_LAYERS: dict[str, type[RecurrentLayer]] = {"lstm": LSTMLayer, "gru": GRULayer}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,9 +22,12 @@ class Architecture:
     family: str
     width: int
     layers: int
-    heads: int | None
-    context: int | None
     symbols: tuple[str, ...]
+    heads: int | None = None
+    context: int | None = None
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(symbols=tuple(self.symbols))  # JSON gives a list.
 
     @classmethod
     def of(cls, config: ModelConfig, symbols: Sequence[str], max_len: int) -> "Architecture":
@@ -35,7 +36,7 @@ class Architecture:
         # As in the paper, there is a position for the end token as well as the start.
         context = int(max_len) + 2 if preset.family == "gpt" else None
         return cls(
-            preset.family, preset.width, preset.layers, preset.heads, context, tuple(symbols)
+            preset.family, preset.width, preset.layers, tuple(symbols), preset.heads, context
         )
 
 
@@ -43,7 +44,7 @@ def _module(shape: Architecture) -> GPT | RecurrentNetwork:
     vocab_size = FIRST_SYMBOL + len(shape.symbols)
     if shape.heads and shape.context:
         return GPT(vocab_size, shape.width, shape.layers, shape.heads, shape.context)
-    return RecurrentNetwork(_LAYERS[shape.family], vocab_size, shape.width, shape.layers)
+    return RecurrentNetwork(shape.family, shape.width, shape.layers, vocab_size, vocab_size, START)
 
 
 @functools.partial(jax.jit, static_argnums=1)

@@ -5,16 +5,18 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence, Set
+from typing import Self
 
 import jax
 import optax
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.models.config import Preset, TrainConfig
+from lamfa_jax.models.root_logger import root_logger_kept
 from lamfa_jax.teachers.language_model import Params
 
-# Part of every checkpoint's name. Raise it whenever the same plan would train differently.
-RECIPE_VERSION = 2
+# Part of every checkpoint's name. Raise one whenever the same plan would train differently.
+RECIPE_VERSION, ACCEPTOR_RECIPE_VERSION = 2, 1
 
 WARMUP_SHARE = 0.05
 # With few strings, a GPT's table of positions learns which lengths happen to occur, and
@@ -38,13 +40,30 @@ PAPER_SMALL_BATCH_SIZE = 10  # The paper's batch for its one data set of fewer t
 class Plan:
     """The fields of `TrainConfig`, filled in."""
 
-    recipe: str
-    steps: int
+    steps: int  # At most, in each attempt.
     learning_rate: float
     batch_size: int
     restarts: int
     weight_decay: float
     seed: int
+
+    def overridden(self, config: TrainConfig) -> Self:
+        """With what `config` sets. Each keeps its type, as a checkpoint's name tells 1 from 1.0."""
+        given = ((name, x) for name, x in vars(config).items() if x is not None)
+        ours = {name: type(vars(self)[name])(x) for name, x in given if name in vars(self)}
+        return dataclasses.replace(self, **ours)
+
+
+ACCEPTOR_PLAN = Plan(
+    steps=4000, learning_rate=0.02, batch_size=64, restarts=2, weight_decay=0.01, seed=0
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NextTokenPlan(Plan):
+    """A language model's, which also depends on its preset and its words."""
+
+    recipe: str
     position_scale: float  # On the first values and the updates of a GPT's positions.
     tie: float  # Validation losses this close, in nats per string, count as equal.
     allow_full_batch: bool  # Whether all the data, if it is small, may stand in for a minibatch.
@@ -52,7 +71,7 @@ class Plan:
     tempering: float  # On the tree, a prefix weighs as its visits to this power.
 
 
-def make_plan(config: TrainConfig, preset: Preset, words: Sequence[Word]) -> Plan:
+def make_plan(config: TrainConfig, preset: Preset, words: Sequence[Word]) -> NextTokenPlan:
     """Fills in the defaults for training on these words."""
     num_strings, distinct = len(words), set(words)
     sparse = len(distinct) > SPARSE_SHARE * num_strings
@@ -72,20 +91,20 @@ def make_plan(config: TrainConfig, preset: Preset, words: Sequence[Word]) -> Pla
         position_scale = min(num_strings / STRINGS_FOR_POSITIONS, 1.0)
         if sparse:
             steps, restarts = steps * (1 + restarts // 2), 0
-    return Plan(
+    return NextTokenPlan(
         recipe=config.recipe,
-        steps=int(steps if config.steps is None else config.steps),
-        learning_rate=float(config.learning_rate or rate),
+        steps=steps,
+        learning_rate=rate,
         batch_size=int(batch_size),
-        restarts=int(restarts if config.restarts is None else config.restarts),
-        weight_decay=float(decay if config.weight_decay is None else config.weight_decay),
-        seed=int(config.seed),
+        restarts=restarts,
+        weight_decay=decay,
+        seed=0,
         position_scale=position_scale,
         tie=SPARSE_TIE if sparse else DENSE_TIE,
         allow_full_batch=own_batches,
         tree_prefixes=trees.prefixes if trees else 0,
         tempering=trees.tempering if trees else 1.0,
-    )
+    ).overridden(config)
 
 
 def _has_more_prefixes(words: Set[Word], limit: int) -> bool:
@@ -96,7 +115,8 @@ def _has_more_prefixes(words: Set[Word], limit: int) -> bool:
     return count > limit
 
 
-def make_optimizer(plan: Plan) -> optax.GradientTransformation:
+@root_logger_kept()
+def make_optimizer(plan: NextTokenPlan) -> optax.GradientTransformation:
     """For a loss in nats per token."""
     steps = max(plan.steps, 1)
     if plan.recipe == "paper":
@@ -114,7 +134,7 @@ def make_optimizer(plan: Plan) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(1.0), adamw, slow_positions)
 
 
-def scale_positions(params: Params, plan: Plan) -> Params:
+def scale_positions(params: Params, plan: NextTokenPlan) -> Params:
     """Scales a GPT's table of positions, or an update to it, and leaves the rest."""
     layers = dict(params["params"])
     if "positions" in layers:

@@ -17,8 +17,7 @@ class Acceptor:
     """A recurrent network that reads a word one symbol at a time.
 
     The functions get NumPy arrays, and may return NumPy or JAX arrays. One that returns JAX
-    arrays is called with a few batch sizes only, so that little is compiled. One that uses
-    `.at` gets JAX arrays.
+    arrays is called with a few batch sizes only, so that little is compiled.
 
     Attributes:
       symbols: The text of each symbol index.

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,8 @@ from lamfa_jax.teachers.extras import import_extra
 from lamfa_jax.teachers.language_model import in_token_order
 from lamfa_jax.teachers.pytorch import evaluating
 
-_PROBES, _WILDEST = 64, 1e3
+_PROBES, _WILDEST = 67, 1e3  # No layer is likely to be this wide.
+_SURE = math.log(0.99)  # Some wild input brings a log-probability above this.
 
 
 def from_torch_rnn(
@@ -29,8 +31,8 @@ def from_torch_rnn(
     Args:
       rnn: A `torch.nn.RNN`, `GRU` or `LSTM` of any number of layers, in one direction.
       head: From the top layer's last output `[B, H]` to class scores `[B, C]`, to one logit
-        (`[B]` or `[B, 1]`), or to booleans. One output that stays between 0 and 1, whatever
-        the input, is taken for a probability.
+        (`[B]` or `[B, 1]`), or to booleans. A logit may pass through any monotone function,
+        such as `Sigmoid`, `LogSigmoid` or `Softplus`.
       symbols: The text of each input index. None marks one that is never read, as padding.
       embedding: From indices `[B]` to inputs `[B, E]`. By default, they are one-hot.
       initial_state: What `rnn` starts from for one word: h `[layers, H]` or `[layers, 1, H]`,
@@ -99,11 +101,25 @@ class _Network:
 
     @functools.cached_property
     def _threshold(self) -> float:
-        """0.5 for a probability, and 0 for a logit, which leaves 0 to 1 on some wild input."""
+        """Where the head's one output lies between the classes, judged on wild inputs.
+
+        An output of both signs is a logit, and one from 0 to 1 a probability. Any other is taken
+        at a logit of 0, or, if no logit shows, for a log-probability where it tops out at 0.
+        """
         shape = (_PROBES, self._rnn.num_layers * sum(self._widths))
         scales = np.geomspace(1, _WILDEST, _PROBES)[:, None]
-        scores = self._scores(np.random.default_rng(0).normal(size=shape) * scales)
-        return 0.0 if ((scores < 0) | (scores > 1)).any() else 0.5
+        probes = np.random.default_rng(0).normal(size=shape) * scales
+        scores = self._scores(probes)
+        low, high = np.nanmin(scores), np.nanmax(scores)
+        if low < 0 < high:
+            return 0.0
+        if low >= 0 and high <= 1:
+            return 0.5
+        with _zero_logit(self._torch):
+            ties = self._scores(probes)
+        if ties.min() == ties.max():
+            return float(ties.max())
+        return math.log(0.5) if _SURE < high <= 0 else 0.0
 
     def _scores(self, states: np.ndarray) -> np.ndarray:
         """[B, C], where C may be 1."""
@@ -160,3 +176,27 @@ class _Network:
             for module in self._modules:
                 stack.enter_context(evaluating(module))
             yield
+
+
+def _zero_logit(torch: Any) -> Any:
+    """A context in which the first function of one score that is not affine gets 0 for it."""
+
+    class Mode(torch.overrides.TorchFunctionMode):
+        done = False
+
+        def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            def at(value: float) -> Any:
+                return func(torch.full_like(args[0], value), *args[1:], **kwargs or {})
+
+            if not self.done and args and is_score(args[0]) and is_score(middle := at(0)):
+                self.done = not torch.allclose(at(2) - middle, 2 * (middle - at(-1)), 0.05, 0.01)
+                if self.done:
+                    return middle
+            return func(*args, **kwargs or {})
+
+    def is_score(x: Any) -> bool:
+        return (
+            torch.is_tensor(x) and x.is_floating_point() and x.shape in ((_PROBES,), (_PROBES, 1))
+        )
+
+    return Mode()

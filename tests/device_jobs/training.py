@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import DataConfig, make_dataset
 from lamfa_jax.devices import all_hosts
-from lamfa_jax.models import api, training
+from lamfa_jax.models import api, next_token, trainer
 from lamfa_jax.models.api import ModelConfig, TrainConfig, fit, load
 from lamfa_jax.models.history import train_history
 
@@ -30,7 +30,7 @@ def assert_same(first, second):
 def same_loss_with_each_batch_divided(mesh=None, model=LSTM, config=CONFIG, fits_whole=True):
     shares, sizes = set(), []
 
-    def note_share(logits, rows, original=training.loss_of_logits):
+    def note_share(logits, rows, original=next_token.loss_of_logits):
         sizes.append(len(logits))
         if not fits_whole and len(sizes) == 1:
             raise MemoryError
@@ -39,8 +39,8 @@ def same_loss_with_each_batch_divided(mesh=None, model=LSTM, config=CONFIG, fits
         return original(logits, rows)
 
     alone = fit(DATA, model, config, mesh=one_device())
-    training._take_steps.clear_cache()  # The note is taken while it compiles.
-    with mock.patch.object(training, "loss_of_logits", note_share):
+    next_token._take_steps.clear_cache()  # The note is taken while it compiles.
+    with mock.patch.object(next_token, "loss_of_logits", note_share):
         shared = fit(DATA, model, config, mesh=mesh)
     assert shares == {1 / jax.device_count()}
     assert (sizes[-1] == sizes[0]) == fits_whole
@@ -61,7 +61,7 @@ def interrupted_then_resumed(folder, mesh, resume_on):
 
     # Only process 0 finds a snapshot due, and the others must follow it.
     interval = 0 if jax.process_index() == 0 else 1000
-    with mock.patch.object(api, "SAVE_INTERVAL", interval), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(trainer, "SAVE_INTERVAL", interval), pytest.raises(KeyboardInterrupt):
         fit(DATA, LSTM, CONFIG, folder, interrupt, mesh=mesh)
     resumed = fit(DATA, LSTM, CONFIG, folder, mesh=resume_on)
     assert resumed.origin == "resumed"

@@ -6,24 +6,18 @@ the cell is split.
 """
 
 import collections
-import dataclasses
-import importlib
 import itertools
 import math
-import sys
-import threading
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.learners.lstar.suffixes import separating_suffix
-from lamfa_jax.teachers.calls import Clock
-from lamfa_jax.teachers.state_graph import StateGraph
+from lamfa_jax.learners.lstar.state_graph import StateGraph
 
 FIRST_SPLIT_DEPTH = 10
 SVM_C = 10_000.0
@@ -31,13 +25,14 @@ _SVM_ITERATIONS = 20_000
 
 Cell = bytes | int  # The bits of the first split, or the number of a later one.
 Side = Callable[[np.ndarray], bool]  # Whether a vector belongs to the new cell.
+Split = Callable[[np.ndarray, np.ndarray], Side]  # Parts a vector [D] from others [N, D].
 
 
 class Partition:
     """A decision tree over state vectors. It starts as one cell."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, split: Split) -> None:
+        self._split = split
         self._coordinates = np.zeros(0, int)
         self._thresholds = np.zeros(0)
         self._splits: dict[Cell, list[tuple[Side, int]]] = {}
@@ -59,51 +54,42 @@ class Partition:
             self._coordinates = np.argsort(-abs(vector - mean), kind="stable")[:FIRST_SPLIT_DEPTH]
             self._thresholds = ((vector + mean) / 2)[self._coordinates]
             return
-        side = _svm(_svc_class(self._clock), vector, others)
-        if not side(vector) or all(map(side, others)):
-            # The paper keeps even this fit, and then meets the same conflict until its time is up.
-            side = _bisector(vector, others)
+        side = self._split(vector, others)
         self._splits.setdefault(self.cell(vector), []).append((side, self.refinements))
 
 
-def _svc_class(clock: Clock) -> Any:
-    """Importing scikit-learn takes over a second, which must not carry a run past its limit."""
-    if "sklearn.svm" not in sys.modules:
-        loader = threading.Thread(target=importlib.import_module, args=("sklearn.svm",))
-        loader.start()
-        while loader.is_alive():
-            clock.check()
-            loader.join(0.05)
-    return importlib.import_module("sklearn.svm").SVC
+def svm(vector: np.ndarray, others: np.ndarray) -> Side:
+    """The paper's split, an RBF SVM, or the bisector where that parts nothing.
 
+    The paper keeps even such a fit, and then meets the same conflict until its time is up.
+    """
+    from sklearn.svm import SVC  # It takes over a second, and only this method needs it.
 
-def _svm(svc: Any, vector: np.ndarray, others: np.ndarray) -> Side:
     points = np.vstack([others, vector])
     gamma = 1 / (points.shape[1] * (points.var() or 1))  # scikit-learn's default.
     with warnings.catch_warnings(action="ignore"):  # An unfinished fit is an imperfect one.
-        svm = svc(C=SVM_C, gamma=gamma, max_iter=_SVM_ITERATIONS, random_state=0)
-        svm.fit(points, np.arange(len(points)) == len(others))
-    support, weights, bias = svm.support_vectors_, svm.dual_coef_[0], svm.intercept_[0]
-    # This is `svm.predict`, whose checks of its input would take most of a walk's time.
-    return lambda x: weights @ np.exp(-gamma * np.square(support - x).sum(axis=1)) + bias > 0
+        fit = SVC(C=SVM_C, gamma=gamma, max_iter=_SVM_ITERATIONS, random_state=0)
+        fit.fit(points, np.arange(len(points)) == len(others))
+    support, weights, bias = fit.support_vectors_, fit.dual_coef_[0], fit.intercept_[0]
+
+    def side(x: np.ndarray) -> bool:
+        """This is `predict`, whose checks of its input would take most of a walk's time."""
+        return weights @ np.exp(-gamma * np.square(support - x).sum(axis=1)) + bias > 0
+
+    return side if side(vector) and not all(map(side, others)) else bisector(vector, others)
 
 
-def _bisector(vector: np.ndarray, others: np.ndarray) -> Side:
+def bisector(vector: np.ndarray, others: np.ndarray) -> Side:
+    """Cuts midway between the vector and the nearest of the others."""
     nearest = others[np.square(others - vector).sum(axis=1).argmin()].copy()
     return lambda x: np.square(x - vector).sum() < np.square(x - nearest).sum()
 
 
-class _Arrival(NamedTuple):
+class _Visit(NamedTuple):
     word: Code
     vector: np.ndarray
     label: bool
     state: int  # Of the hypothesis.
-
-
-@dataclasses.dataclass
-class _Record:
-    state: int
-    arrivals: list[_Arrival]
 
 
 class NoSplitError(Exception):
@@ -113,17 +99,17 @@ class NoSplitError(Exception):
 class Abstraction:
     """The query. Its partition is kept from one hypothesis to the next."""
 
-    def __init__(self, teacher: StateGraph) -> None:
+    def __init__(self, teacher: StateGraph, split: Split) -> None:
         self._teacher = teacher
-        self.partition = Partition(teacher.clock)
+        self.partition = Partition(split)
 
     def counterexample(
         self, dfa: DFA, max_visits: float = math.inf, max_splits: float = math.inf
     ) -> Code | None:
         """A word on which the network and the minimal `dfa` differ, if the walk meets one."""
         last_split = self.partition.refinements + max_splits
-        records: dict[Cell, _Record] = {}
-        queue = collections.deque(self._arrivals([""], [0]))
+        records: dict[Cell, list[_Visit]] = {}  # Those of a cell share a state of `dfa`.
+        queue = collections.deque(self._visits([""], [0]))
         for visits in itertools.count():
             if not queue or visits >= max_visits:
                 break
@@ -133,11 +119,11 @@ class Abstraction:
                 return here.word
             cell = self.partition.cell(here.vector)
             if cell not in records:
-                records[cell] = _Record(here.state, [])
+                records[cell] = []
                 onward = [here.word + letter for letter in self._teacher.letters]
-                queue += self._arrivals(onward, dfa.delta[here.state].tolist())
-            if records[cell].state == here.state:
-                records[cell].arrivals.append(here)
+                queue += self._visits(onward, dfa.delta[here.state].tolist())
+            if not records[cell] or records[cell][0].state == here.state:
+                records[cell].append(here)
                 continue
             if (wrong := self._conflict(dfa, here, records[cell])) is not None:
                 return wrong
@@ -146,25 +132,40 @@ class Abstraction:
             if self._split(here, cell, records[cell]):
                 queue.appendleft(here)
             else:
-                records, queue = {}, collections.deque(self._arrivals([""], [0]))
+                records, queue = {}, collections.deque(self._visits([""], [0]))
         return None
 
-    def _arrivals(self, words: list[Code], states: list[int]) -> list[_Arrival]:
+    def _visits(self, words: list[Code], states: list[int]) -> list[_Visit]:
         vectors, labels = self._teacher.states(words)
-        return list(map(_Arrival, words, vectors, labels.tolist(), states))
+        return list(map(_Visit, words, vectors, labels.tolist(), states))
 
-    def _conflict(self, dfa: DFA, here: _Arrival, record: _Record) -> Code | None:
+    def _conflict(self, dfa: DFA, here: _Visit, record: list[_Visit]) -> Code | None:
         """The hypothesis tells the words of this cell apart. Does the network?"""
-        suffix = separating_suffix(dfa, here.state, record.state, self._teacher.clock)
-        prefixes = codes.shortest_first(arrival.word for arrival in (here, *record.arrivals))
+        suffix = self._separating_suffix(dfa, here.state, record[0].state)
+        prefixes = codes.shortest_first(visit.word for visit in (here, *record))
         words = [prefix + suffix for prefix in prefixes]
         labels = self._teacher.table(prefixes, [suffix])[:, 0]
         wrong = np.flatnonzero(labels != codes.accepted(dfa, words))
         return words[wrong[0]] if len(wrong) else None
 
-    def _split(self, here: _Arrival, cell: Cell, record: _Record) -> bool:
+    def _separating_suffix(self, dfa: DFA, first: int, second: int) -> Code:
+        """A shortest word that just one of two states of a minimal automaton accepts."""
+        words = {(first, second): ""}
+        queue = [(first, second)]
+        for pair in queue:
+            if dfa.accepting[pair[0]] != dfa.accepting[pair[1]]:
+                return words[pair]
+            self._teacher.clock.check()
+            onward = zip(dfa.delta[pair[0]].tolist(), dfa.delta[pair[1]].tolist(), strict=True)
+            for symbol, target in enumerate(onward):
+                if target not in words and target[0] != target[1]:
+                    words[target] = words[pair] + codes.encode([symbol])
+                    queue.append(target)
+        raise ValueError(f"states {first} and {second} accept the same words")
+
+    def _split(self, here: _Visit, cell: Cell, record: list[_Visit]) -> bool:
         """Refines the partition. True if just `here` has left the cell, so the walk can go on."""
-        others = np.array([arrival.vector for arrival in record.arrivals])
+        others = np.array([visit.vector for visit in record])
         if not np.square(others - here.vector).sum(axis=1).all():
             raise NoSplitError
         self.partition.refine(here.vector, others)

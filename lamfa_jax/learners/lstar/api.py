@@ -1,9 +1,8 @@
 """`extract_lstar`: from a network that accepts or rejects words to an automaton."""
 
-import contextlib
+import importlib
 import itertools
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -14,26 +13,26 @@ from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.table import Word
 from lamfa_jax.learners.lstar import arguments
 from lamfa_jax.learners.lstar.abstraction import NoSplitError
+from lamfa_jax.learners.lstar.batching import Clock, OutOfTimeError
 from lamfa_jax.learners.lstar.equivalence import (
     DefaultOracle,
-    Oracle,
+    EquivalenceOracle,
     PaperOracle,
     SamplingOracle,
 )
 from lamfa_jax.learners.lstar.faults import FaultSearch, Language
 from lamfa_jax.learners.lstar.learning import Learner
+from lamfa_jax.learners.lstar.membership import CACHE_BYTES, ClassifierOracle, MembershipOracle
 from lamfa_jax.learners.lstar.simplest import Sample, has_rival
+from lamfa_jax.learners.lstar.state_graph import StateGraph
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.result import Fault, LStarResult, LStarSettings, StopReason
 from lamfa_jax.results.summary import show_word
 from lamfa_jax.teachers.acceptor import Acceptor, Classifier
-from lamfa_jax.teachers.calls import Clock, OutOfTimeError
-from lamfa_jax.teachers.membership import CACHE_BYTES, Membership, WholeWords
-from lamfa_jax.teachers.state_graph import StateGraph
 
 _FIRST_SEARCH = 0.3  # The share of the time limit that faults may take before learning starts.
 _GRACE = 0.3  # Seconds past the limit in which faults are still confirmed.
-_NOTABLE_GROWTH = 1.25  # A hypothesis that has grown this much is worth tests of its own.
+_MILESTONE_GROWTH = 1.25  # A hypothesis that has grown this much is worth tests of its own.
 _SAMPLED_AT_ONCE = 8
 _TABLE_WORDS, _SUSPECTS = 2_000, 8
 
@@ -70,9 +69,10 @@ def extract_lstar(
       ValueError: For a bad argument, or a network that returns NaN or a wrong shape, or
         changes its answer.
     """
-    clock = Clock()
     settings = arguments.settings(acceptor, method, seed, time_limit, max_states, effort)
-    clock.deadline = math.inf if time_limit is None else time_limit
+    if method == "paper":
+        importlib.import_module("sklearn.svm")  # Slow, so it comes before the clock starts.
+    clock = Clock(settings.time_limit)
     words = arguments.example_codes(examples, acceptor.symbols)
     language = arguments.language(intended, acceptor.symbols)
     # Warnings of overflow would bury the error about NaN, and a saturated gate is harmless.
@@ -94,35 +94,36 @@ class _Run:
     ) -> None:
         self._examples, self._settings = examples, settings
         self._clock, self._progress = clock, progress
-        self._teacher = self._witness = _teacher(network, clock, CACHE_BYTES)
+        self._teacher = self._fault_teacher = _teacher(network, clock, CACHE_BYTES)
         self._accepts_empty = bool(self._teacher.labels([""])[0])
         as_in_paper = settings.method != "auto"
         self._learner = Learner(self._teacher, settings.max_states, as_in_paper=as_in_paper)
         self._search = None
         if language is not None:
             # With another cache, so that not even rounding passes from there to the learner.
-            self._witness = _teacher(network, clock, CACHE_BYTES // 4)
-            self._search = FaultSearch(self._witness, language, settings.seed, settings.effort)
+            self._fault_teacher = _teacher(network, clock, CACHE_BYTES // 4)
+            self._search = FaultSearch(
+                self._fault_teacher, language, settings.seed, settings.effort
+            )
         self._sample = Sample(self._teacher, examples, settings.seed)
-        self._notable: list[DFA] = []
+        self._milestones: list[DFA] = []
 
     def result(self) -> LStarResult:
         learner, symbols = self._learner, self._teacher.symbols
         if self._search:
-            with self._until(self._clock.deadline * _FIRST_SEARCH):
+            with self._clock.until(_FIRST_SEARCH):
                 self._search.try_short_words()
                 self._search.try_words(self._examples)
                 self._search.try_the_language()
-        stop_reason, reason = self._learn()
+        stop_reason, regular, reason = self._learn()
         if not learner.hypotheses:  # Not even the first table was filled.
             delta = np.zeros((1, len(symbols)), int)
             learner.hypotheses.append(DFA(symbols, delta, np.array([self._accepts_empty])))
         has_intended = self._search is not None
         index, fit, faults = self._faults(stop_reason == "converged")
-        regular = stop_reason == "converged"
-        if regular and (word := self._late_counterexample()) is not None:
+        if stop_reason == "converged" and (word := self._late_counterexample()) is not None:
             regular, reason = False, self._refuted_by(word)
-        teachers = {self._teacher, self._witness}
+        teachers = {self._teacher, self._fault_teacher}
         return LStarResult(
             dfa=learner.hypotheses[-1],
             verdict="regular" if regular else "approximate",
@@ -141,7 +142,8 @@ class _Run:
             seconds=self._clock.seconds,
         )
 
-    def _learn(self) -> tuple[StopReason, str]:
+    def _learn(self) -> tuple[StopReason, bool, str]:
+        """Why learning stopped, whether the last hypothesis counts as regular, and why."""
         learner = self._learner
         try:
             oracle = self._oracle()
@@ -149,25 +151,35 @@ class _Run:
         except OutOfTimeError:
             refuted = len(learner.counterexamples) == len(learner.hypotheses) > 0
             state = "has a counterexample" if refuted else "is not fully tested"
-            return "time_limit", f"time ran out, and the last hypothesis {state}"
+            return "time_limit", False, f"time ran out, and the last hypothesis {state}"
         except StateLimitError as error:
-            return "state_limit", f"the network needs {error}; it may not be regular"
+            return "state_limit", False, f"the network needs {error}; it may not be regular"
         except NoSplitError:
-            return "state_limit", "the abstraction cannot split two states that differ by rounding"
+            return (
+                "state_limit",
+                False,
+                "the abstraction cannot split states that differ by rounding",
+            )
         finally:
-            with self._until(self._clock.deadline + _GRACE / 3):
+            with self._clock.until(grace=_GRACE / 3):
                 self._teacher.audit()
         dfa = learner.hypotheses[-1]
-        if len(dfa.delta) > 1:
-            return "converged", oracle.evidence()
-        verb, other = ("accepts", "rejects") if dfa.accepting[0] else ("rejects", "accepts")
-        advice = f"if it {other} some word, give that as an example"
-        return "converged", f"the network {verb} every word that was tried; {advice}"
+        if len(dfa.delta) > 1 or oracle.proved:
+            return "converged", True, oracle.evidence()
+        # Tests that all got one answer say nothing of where the language's border lies.
+        verb, other = ("accept", "reject") if dfa.accepting[0] else ("reject", "accept")
+        reason = (
+            f"no {other}ed word was found: the network {verb}s every word that was tried; "
+            f"if it {other}s some word, give that as an example"
+        )
+        if isinstance(self._teacher, ClassifierOracle):  # As `"ab" in word` is never true.
+            reason += ", and mind that classify gets each word as a tuple of symbols"
+        return "converged", False, reason
 
     def _late_counterexample(self) -> Code | None:
         """A word that refutes the result, among those that its own tests never looked at."""
         dfa, found = self._learner.hypotheses[-1], []
-        with self._until(self._clock.deadline + _GRACE):
+        with self._clock.until(grace=_GRACE):
             for word in self._search.refuting(dfa) if self._search else ():
                 found.append(word)  # One by one, since time may run out.
             suspects = self._sample.misfits(dfa)
@@ -189,7 +201,7 @@ class _Run:
             f"network {theirs}; to learn it, give it as an example{advice}"
         )
 
-    def _oracle(self) -> Oracle:
+    def _oracle(self) -> EquivalenceOracle:
         rest = self._examples, self._settings.seed, self._settings.effort
         if self._settings.method == "paper" and isinstance(self._teacher, StateGraph):
             return PaperOracle(self._teacher, *rest)
@@ -202,13 +214,15 @@ class _Run:
             self._progress("learning", dfa.num_states, self._settings.max_states)
         if self._search:
             self._search.try_words(self._learner.counterexamples[-1:])
-        if self._notable and len(dfa.delta) < _NOTABLE_GROWTH * len(self._notable[-1].delta):
+        if self._milestones and len(dfa.delta) < _MILESTONE_GROWTH * len(
+            self._milestones[-1].delta
+        ):
             return
-        self._notable.append(dfa)
+        self._milestones.append(dfa)
         if self._search:
             self._seek_faults(self._search)
-        elif len(self._notable) % _SAMPLED_AT_ONCE == 0:
-            self._sample.add_tests(self._notable[-_SAMPLED_AT_ONCE:])
+        elif len(self._milestones) % _SAMPLED_AT_ONCE == 0:
+            self._sample.add_tests(self._milestones[-_SAMPLED_AT_ONCE:])
 
     def _seek_faults(self, search: FaultSearch) -> None:
         """A table with more states than the language must hold a fault."""
@@ -217,17 +231,17 @@ class _Run:
 
     def _faults(self, converged: bool) -> tuple[int | None, float | None, tuple[Fault, ...]]:
         """The simplest hypothesis and its fit, unless a language is intended, and the faults."""
-        learner, end = self._learner, self._clock.deadline + _GRACE
+        learner = self._learner
         if self._search:
-            with self._until(end):
+            with self._clock.until(grace=_GRACE):
                 self._search.try_words(learner.counterexamples)
                 self._seek_faults(self._search)
             return None, None, self._search.faults()
         if converged and not has_rival(learner.hypotheses):
             return len(learner.hypotheses) - 1, 1.0, ()
-        with self._until(end - _GRACE / 3):
-            sampled = len(self._notable) - len(self._notable) % _SAMPLED_AT_ONCE
-            self._sample.add_tests([*self._notable[sampled:], learner.hypotheses[-1]])
+        with self._clock.until(grace=_GRACE * 2 / 3):
+            sampled = len(self._milestones) - len(self._milestones) % _SAMPLED_AT_ONCE
+            self._sample.add_tests([*self._milestones[sampled:], learner.hypotheses[-1]])
         if (chosen := self._sample.choose(learner.hypotheses)) is None:
             return None, None, ()
         index, fit = chosen
@@ -235,24 +249,14 @@ class _Run:
             return index, fit, ()
         simplest = learner.hypotheses[index]
         search = self._search = FaultSearch(self._teacher, simplest, self._settings.seed, 1)
-        with self._until(end):
+        with self._clock.until(grace=_GRACE):
             times = [refutation.seconds for refutation in learner.refutations[index:]]
             search.try_words(later[::-1], shorten=False, seconds=times[::-1])
             self._seek_faults(search)
         return index, fit, search.faults()
 
-    @contextlib.contextmanager
-    def _until(self, deadline: float) -> Iterator[None]:
-        """Runs a block that may be cut short without harm."""
-        usual, self._clock.deadline = self._clock.deadline, deadline
-        try:
-            with contextlib.suppress(OutOfTimeError):
-                yield
-        finally:
-            self._clock.deadline = usual
 
-
-def _teacher(network: Acceptor | Classifier, clock: Clock, cache_bytes: int) -> Membership:
+def _teacher(network: Acceptor | Classifier, clock: Clock, cache_bytes: int) -> MembershipOracle:
     if isinstance(network, Acceptor):
         return StateGraph(network, clock, cache_bytes)
-    return WholeWords(network, clock, cache_bytes)
+    return ClassifierOracle(network, clock, cache_bytes)

@@ -10,7 +10,7 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA, widened_table
-from lamfa_jax.checks import check_count
+from lamfa_jax.checks import check_choice, check_count
 from lamfa_jax.learners.lstar.faults import Language
 from lamfa_jax.results.result import LStarSettings
 from lamfa_jax.teachers.acceptor import Acceptor, Classifier
@@ -29,8 +29,7 @@ def settings(
             f"extract_lstar takes an Acceptor or a Classifier, not a {type(network).__name__}; "
             "wrap a PyTorch network with from_torch_rnn, or a function with Classifier"
         )
-    if method not in METHODS:
-        raise ValueError(f"unknown method {method!r}; the choices are {', '.join(METHODS)}")
+    check_choice("method", method, METHODS)
     if method == "paper" and isinstance(network, Classifier):
         raise ValueError('method "paper" splits recurrent states, and a Classifier has none')
     check_count("seed", seed, 0)

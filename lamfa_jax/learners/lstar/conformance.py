@@ -8,8 +8,7 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.explore import access_words
-from lamfa_jax.learners.lstar.suffixes import completions
+from lamfa_jax.automata.explore import access_words, distance_to
 
 _DETOURS_A_STATE = 160
 _FIRST_BATCH = 768
@@ -18,16 +17,15 @@ _SYMBOLS_AT_ONCE = 400_000
 _SHRINK_ROUNDS, _SHRINK_CUTS = 8, 64
 
 
-class Tests:
+class ConformanceTests:
     """Makes the tests of one minimal automaton. It never asks the network."""
 
     def __init__(self, dfa: DFA, rng: np.random.Generator, longest: int) -> None:
         """A middle has up to `longest` symbols, or twice those of the longest access word."""
         self._dfa, self._rng = dfa, rng
-        words = access_words(dfa.delta)
-        self._access = [codes.encode(words[state]) for state in range(len(dfa.delta))]
-        self._accept = completions(dfa, dfa.accepting)
-        self._reject = completions(dfa, ~dfa.accepting)
+        self._access = access_codes(dfa)
+        self._accept = _completions(dfa, dfa.accepting)
+        self._reject = _completions(dfa, ~dfa.accepting)
         self._longest = max(longest, 2 * max(map(len, self._access)))
         kinds: dict[bytes, list[int]] = {}
         for symbol, column in enumerate(dfa.delta.T):
@@ -126,6 +124,12 @@ class Tests:
         return self._by_kind[(self._kind_sizes.cumsum() - self._kind_sizes)[kinds] + within]
 
 
+def access_codes(dfa: DFA) -> list[Code]:
+    """The first shortest word to each state of a minimal automaton."""
+    words = access_words(dfa.delta)
+    return [codes.encode(words[state]) for state in range(len(dfa.delta))]
+
+
 def shrink(word: Code, wrong_among: Callable[[Sequence[Code]], Sequence[Code]]) -> Code:
     """Cuts pieces out of a wrong word while it stays wrong, for a few rounds."""
     for _ in range(_SHRINK_ROUNDS):
@@ -136,3 +140,14 @@ def shrink(word: Code, wrong_among: Callable[[Sequence[Code]], Sequence[Code]]) 
             break
         word = codes.shortest_first(wrong)[0]
     return word
+
+
+def _completions(dfa: DFA, goal: np.ndarray) -> list[Code]:
+    """From each state, a shortest word to one in `goal` ([Q] bool), or else the empty word."""
+    distance = distance_to(goal, dfa.delta)
+    best = distance[dfa.delta].argmin(axis=1).tolist()
+    words = [""] * len(distance)
+    for state in np.argsort(distance, kind="stable").tolist():
+        if 0 < distance[state] < np.inf:
+            words[state] = codes.encode([best[state]]) + words[dfa.delta[state, best[state]]]
+    return words

@@ -10,12 +10,12 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.learners.lstar.abstraction import Abstraction, NoSplitError
-from lamfa_jax.learners.lstar.conformance import Tests, shrink
+from lamfa_jax.learners.lstar.abstraction import Abstraction, NoSplitError, bisector, svm
+from lamfa_jax.learners.lstar.batching import OutOfTimeError
+from lamfa_jax.learners.lstar.conformance import ConformanceTests, shrink
 from lamfa_jax.learners.lstar.far_states import far_counterexample
-from lamfa_jax.teachers.calls import OutOfTimeError
-from lamfa_jax.teachers.membership import Membership
-from lamfa_jax.teachers.state_graph import StateGraph
+from lamfa_jax.learners.lstar.membership import MembershipOracle
+from lamfa_jax.learners.lstar.state_graph import StateGraph
 
 # What the default spends on a hypothesis, at an effort of 1.
 SHORT_WORDS = 4_096
@@ -32,16 +32,17 @@ _VARIED = 8  # The latest counterexamples.
 Check = Callable[[DFA], Code | None]
 
 
-class Oracle(abc.ABC):
+class EquivalenceOracle(abc.ABC):
     """Runs its checks in order, until one gives a counterexample."""
 
     def __init__(
-        self, teacher: Membership, examples: Sequence[Code], seed: int, effort: int
+        self, teacher: MembershipOracle, examples: Sequence[Code], seed: int, effort: int
     ) -> None:
         self._teacher, self._effort = teacher, effort
         self._rng = np.random.default_rng(seed)
         self._examples = codes.shortest_first(examples)
         self.doubtful: set[Code] = set()  # Words whose label turned out to hang on rounding.
+        self.proved = False  # Whether the last hypothesis is known to be right on every word.
 
     @functools.cached_property
     def _labels(self) -> np.ndarray:
@@ -75,12 +76,12 @@ class Oracle(abc.ABC):
         return self._first_wrong(dfa, [self._examples[i] for i in firsts], self._labels[firsts])
 
 
-class PaperOracle(Oracle):
+class PaperOracle(EquivalenceOracle):
     def __init__(
         self, teacher: StateGraph, examples: Sequence[Code], seed: int, effort: int
     ) -> None:
         super().__init__(teacher, examples, seed, effort)
-        self._abstraction = Abstraction(teacher)
+        self._abstraction = Abstraction(teacher, svm)
 
     def evidence(self) -> str:
         splits = self._abstraction.partition.refinements
@@ -94,7 +95,7 @@ class PaperOracle(Oracle):
         yield "abstraction", self._abstraction.counterexample
 
 
-class SamplingOracle(Oracle):
+class SamplingOracle(EquivalenceOracle):
     def evidence(self) -> str:
         count = SAMPLES_A_LENGTH * self._effort
         return f"the network agrees on {count:,} random words of each length to {LONGEST_SAMPLE}"
@@ -112,22 +113,25 @@ class SamplingOracle(Oracle):
         return None
 
 
-class DefaultOracle(Oracle):
-    """Short words come first, so that the early hypotheses are the rule without its faults."""
+class DefaultOracle(EquivalenceOracle):
+    """Short words come first, so that the early hypotheses are the rule without its faults.
+
+    Detours and random tests follow, as the checks that refute most, from the cheaper.
+    """
 
     def __init__(
-        self, teacher: Membership, examples: Sequence[Code], seed: int, effort: int
+        self, teacher: MembershipOracle, examples: Sequence[Code], seed: int, effort: int
     ) -> None:
         super().__init__(teacher, examples, seed, effort)
         self._abstraction = None
         if isinstance(teacher, StateGraph):
-            self._abstraction = Abstraction(teacher)
+            self._abstraction = Abstraction(teacher, bisector)
             teacher.look_ahead(_LOOK_AHEAD)
         else:
             self._effort *= WHOLE_WORD_EFFORT
         self._length = self._tested = self._longest = 0
-        self._complete = self._cut_short = False
-        self._tests: tuple[DFA, Tests] | None = None
+        self._cut_short = False
+        self._tests: tuple[DFA, ConformanceTests] | None = None
         self._earlier: list[Code] = []
         self._earlier_labels: list[bool] = []
 
@@ -139,7 +143,7 @@ class DefaultOracle(Oracle):
         return found
 
     def evidence(self) -> str:
-        if self._complete:
+        if self.proved:
             return "the network agrees on every word: all the states that it can reach were visited"
         return (
             f"the network agrees on all words up to length {self._length}, "
@@ -148,7 +152,7 @@ class DefaultOracle(Oracle):
 
     def checks(self) -> Iterable[tuple[str, Check]]:
         yield "short words", self._short_words
-        if self._complete:
+        if self.proved:
             return
         yield "earlier counterexamples", self._repeat
         yield "examples", lambda dfa: self._first_wrong(dfa, self._examples, self._labels)
@@ -161,7 +165,7 @@ class DefaultOracle(Oracle):
 
     def _short_words(self, dfa: DFA) -> Code | None:
         sweep = self._teacher.sweep(dfa, max(SHORT_WORDS * self._effort, 4 * dfa.delta.size))
-        self._length, self._complete = sweep.length, sweep.complete
+        self._length, self.proved = sweep.length, sweep.complete
         self._tested = len(self._examples)
         self._longest = max(map(len, self._examples[-1:]), default=0)
         return sweep.wrong
@@ -186,9 +190,9 @@ class DefaultOracle(Oracle):
     def _repeat(self, dfa: DFA) -> Code | None:
         return self._first_wrong(dfa, self._earlier, np.array(self._earlier_labels, bool))
 
-    def _tests_of(self, dfa: DFA) -> Tests:
+    def _tests_of(self, dfa: DFA) -> ConformanceTests:
         if self._tests is None or self._tests[0] is not dfa:
-            self._tests = dfa, Tests(dfa, self._rng, LONGEST_MIDDLE * self._effort)
+            self._tests = dfa, ConformanceTests(dfa, self._rng, LONGEST_MIDDLE * self._effort)
         return self._tests[1]
 
     def _detours(self, dfa: DFA) -> Code | None:

@@ -8,8 +8,8 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.explore import access_words
-from lamfa_jax.teachers.state_graph import StateGraph
+from lamfa_jax.learners.lstar.conformance import access_codes
+from lamfa_jax.learners.lstar.state_graph import StateGraph
 
 _FAR = 0.5  # As a share of the distance between the two nearest states of the hypothesis.
 _MOST_NUMBERS = 4_000_000  # In the vectors of all the words, or in their distances.
@@ -17,13 +17,10 @@ _MOST_NUMBERS = 4_000_000  # In the vectors of all the words, or in their distan
 
 def far_counterexample(dfa: DFA, teacher: StateGraph, rounds: int) -> Code | None:
     """In each round, extends the word whose vector is farthest from all those extended before."""
-    found, width = access_words(dfa.delta), len(teacher.letters)
-    rounds = min(
-        rounds, _MOST_NUMBERS // (width * max(teacher.state_size, len(found))) - len(found)
-    )
-    if rounds < 1:
+    words, width = access_codes(dfa), len(teacher.letters)
+    room = _MOST_NUMBERS // (width * max(teacher.state_size, len(words))) - len(words)
+    if (rounds := min(rounds, room)) < 1:
         return None
-    words = [codes.encode(word) for word in found.values()]
     centres = teacher.states(words)[0]
     between = _squared_distances(centres, centres)
     np.fill_diagonal(between, np.inf)

@@ -15,10 +15,10 @@ from lamfa_jax.automata.compare import differences
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.table import Word
-from lamfa_jax.learners.lstar.conformance import Tests, shrink
+from lamfa_jax.learners.lstar.batching import GETS_WORDS
+from lamfa_jax.learners.lstar.conformance import ConformanceTests, shrink
+from lamfa_jax.learners.lstar.membership import MembershipOracle
 from lamfa_jax.results.result import Fault
-from lamfa_jax.teachers.membership import Membership
-from lamfa_jax.teachers.words import explained, word_of
 
 MAX_FAULTS = 10  # Of each kind: wrongly accepted, and wrongly rejected.
 SHORT_WORDS, LONGEST_MIDDLE = 10_000, 48
@@ -32,7 +32,9 @@ Language = DFA | Callable[[Word], bool]
 class FaultSearch:
     """Keeps the shortest faults of each kind, each confirmed on the network."""
 
-    def __init__(self, teacher: Membership, language: Language, seed: int, effort: int) -> None:
+    def __init__(
+        self, teacher: MembershipOracle, language: Language, seed: int, effort: int
+    ) -> None:
         """A DFA must be minimal, and over the teacher's symbols."""
         self._teacher, self._language, self._effort = teacher, language, effort
         self._rng = np.random.default_rng([seed, 1])
@@ -91,7 +93,7 @@ class FaultSearch:
                 self._keep([shrink(word, self._wrong_among)], {})
 
     def _try_tests(self, dfa: DFA, count: int) -> None:
-        tests = Tests(dfa, self._rng, LONGEST_MIDDLE)
+        tests = ConformanceTests(dfa, self._rng, LONGEST_MIDDLE)
         for batches in (tests.detours(), tests.random(count * self._effort)):
             for words in batches:
                 self.try_words(words)
@@ -108,8 +110,11 @@ class FaultSearch:
         members = []
         for word in words:
             self._teacher.clock.check()
-            with explained("intended"):
-                members.append(bool(self._language(word_of(word, self._teacher.symbols))))
+            try:
+                members.append(bool(self._language(codes.decode(word, self._teacher.symbols))))
+            except Exception as error:
+                error.add_note(f"Raised by intended. {GETS_WORDS}.")
+                raise
         return np.array(members, bool)
 
     def _keep(self, wrong: Sequence[Code], met: dict[Code, float]) -> list[Code]:

@@ -7,12 +7,12 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.learners.lstar.equivalence import Oracle
+from lamfa_jax.learners.lstar.equivalence import EquivalenceOracle
+from lamfa_jax.learners.lstar.membership import MembershipOracle
 from lamfa_jax.learners.lstar.smoothing import smoothed
-from lamfa_jax.learners.lstar.table import Table
+from lamfa_jax.learners.lstar.table import ObservationTable
 from lamfa_jax.results.result import Refutation
 from lamfa_jax.results.summary import show_word
-from lamfa_jax.teachers.membership import Membership
 
 _MAX_DOUBTFUL, _MAX_CHANGED = 10, 2
 _PATIENCE = 4  # Rounds on one counterexample, after which each round adds twice the suffixes.
@@ -21,16 +21,16 @@ _PATIENCE = 4  # Rounds on one counterexample, after which each round adds twice
 class Learner:
     """Counterexample i refutes hypothesis i. That holds too when a limit interrupts `learn`."""
 
-    def __init__(self, teacher: Membership, max_states: int, *, as_in_paper: bool) -> None:
+    def __init__(self, teacher: MembershipOracle, max_states: int, *, as_in_paper: bool) -> None:
         """The paper adds every prefix of a counterexample, and smooths no hypothesis."""
         self._teacher, self._as_in_paper = teacher, as_in_paper
-        self.table = Table(teacher, max_states)
+        self.table = ObservationTable(teacher, max_states)
         self.hypotheses: list[DFA] = []
         self.counterexamples: list[Code] = []
         self.refutations: list[Refutation] = []
         self._asked_again = self._changed = 0
 
-    def learn(self, oracle: Oracle, on_refuted: Callable[[], None]) -> None:
+    def learn(self, oracle: EquivalenceOracle, on_refuted: Callable[[], None]) -> None:
         """Returns when the oracle finds nothing."""
         self._propose(self.table.hypothesis())
         last, repeats = None, 0

@@ -9,8 +9,8 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.learners.lstar.conformance import Tests
-from lamfa_jax.teachers.membership import Membership
+from lamfa_jax.learners.lstar.conformance import ConformanceTests
+from lamfa_jax.learners.lstar.membership import MembershipOracle
 
 MIN_FIT = 0.9
 PRICE_OF_DOUBLING = 0.02  # The fit that twice the states must gain.
@@ -38,7 +38,7 @@ class Sample:
     less. A hundred examples or more weigh as much as all the tests.
     """
 
-    def __init__(self, teacher: Membership, examples: Sequence[Code], seed: int) -> None:
+    def __init__(self, teacher: MembershipOracle, examples: Sequence[Code], seed: int) -> None:
         self._teacher = teacher
         self._rng = np.random.default_rng([seed, 2])
         examples = [word for word in examples if len(word) <= _LONGEST]
@@ -50,7 +50,7 @@ class Sample:
     def add_tests(self, hypotheses: Sequence[DFA]) -> None:
         for dfa in hypotheses:
             self._teacher.clock.check()
-            words = Tests(dfa, self._rng, _LONGEST_MIDDLE).sample(_TESTS_A_HYPOTHESIS)
+            words = ConformanceTests(dfa, self._rng, _LONGEST_MIDDLE).sample(_TESTS_A_HYPOTHESIS)
             words = [word for word in words if len(word) <= _LONGEST]
             self._words += words
             self._weights += [1 / (len(dfa.delta) * max(len(word), _SHORT)) for word in words]

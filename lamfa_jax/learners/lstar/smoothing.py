@@ -11,8 +11,8 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.explore import access_words
-from lamfa_jax.teachers.membership import Membership
+from lamfa_jax.learners.lstar.conformance import access_codes
+from lamfa_jax.learners.lstar.membership import MembershipOracle
 
 MAX_STATES = 40
 _SUFFIXES = 64
@@ -20,14 +20,13 @@ _NEAR = 0.15  # Differing labels, as a share of the rarer label.
 _MOST_WRONG = 0.03
 
 
-def smoothed(dfa: DFA, teacher: Membership) -> tuple[DFA, Code] | None:
+def smoothed(dfa: DFA, teacher: MembershipOracle) -> tuple[DFA, Code] | None:
     """A smaller automaton that fits almost as well, and a word that refutes it."""
     size = len(dfa.delta)
     suffixes = list(itertools.chain(*codes.by_length(len(dfa.symbols), _SUFFIXES)))
     if not 1 < size <= MAX_STATES or len(suffixes) * _NEAR < 2:
         return None
-    found = access_words(dfa.delta)
-    access = [codes.encode(found[state]) for state in range(size)]
+    access = access_codes(dfa)
     labels = teacher.table(access, suffixes)
     first, second = labels[:, None], labels[None]
     rarer = np.minimum((first | second).sum(axis=2), (~first | ~second).sum(axis=2))

@@ -1,4 +1,8 @@
-"""Angluin's observation table, filled in batches."""
+"""Angluin's observation table, filled in batches.
+
+It is the paper's learner. A discrimination tree asks about fewer words for each state, but one
+level at a time, and finds fewer states for each counterexample: it calls the network more often.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,7 +11,7 @@ import numpy as np
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
-from lamfa_jax.teachers.membership import Membership
+from lamfa_jax.learners.lstar.membership import MembershipOracle
 
 MAX_ROWS = 400_000
 MAX_CELLS = 200_000_000
@@ -15,10 +19,10 @@ _CELLS_AT_ONCE = 16_384
 _SPLITS_AT_ONCE = 32
 
 
-class Table:
+class ObservationTable:
     """Prefixes S and suffixes E. The row of u, in S or S·Σ, lists the labels of u·e."""
 
-    def __init__(self, teacher: Membership, max_states: int) -> None:
+    def __init__(self, teacher: MembershipOracle, max_states: int) -> None:
         self._teacher, self._max_states = teacher, max_states
         self._prefixes: dict[Code, None] = {"": None}
         self._suffixes: list[Code] = [""]

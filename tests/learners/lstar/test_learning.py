@@ -12,10 +12,10 @@ from sklearn.svm import SVC
 from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.compare import differences
-from lamfa_jax.learners.lstar import abstraction, equivalence
-from lamfa_jax.teachers.calls import Clock
-from lamfa_jax.teachers.membership import WholeWords
-from lamfa_jax.teachers.state_graph import StateGraph
+from lamfa_jax.learners.lstar.abstraction import Partition, svm
+from lamfa_jax.learners.lstar.batching import Clock
+from lamfa_jax.learners.lstar.membership import ClassifierOracle
+from lamfa_jax.learners.lstar.state_graph import StateGraph
 from tests.acceptors_playing import brackets, drifting, exact, label, whole_words
 from tests.automata.oracles import multiples_of, random_dfa, words_up_to
 
@@ -68,7 +68,7 @@ def test_the_papers_method_stops_early_where_the_default_does_not():
 
 
 def test_the_first_split_thresholds_the_ten_farthest_coordinates():
-    partition, others = abstraction.Partition(Clock()), np.array([[-1.0] * 12, [1.0] * 12])
+    partition, others = Partition(svm), np.array([[-1.0] * 12, [1.0] * 12])
     partition.refine(np.arange(1.0, 13.0), others)
     corners = np.array(list(np.ndindex(*[2] * 12))) * np.arange(1.0, 13.0)
     assert len({partition.cell(corner * 0.51) for corner in corners}) == 2**10
@@ -77,7 +77,7 @@ def test_the_first_split_thresholds_the_ten_farthest_coordinates():
 
 
 def test_a_later_split_is_scikit_learns_svm_in_one_cell():
-    rng, partition = np.random.default_rng(0), abstraction.Partition(Clock())
+    rng, partition = np.random.default_rng(0), Partition(svm)
     partition.refine(np.full(2, 20.0), np.zeros((1, 2)))
     others, vector, probes = (
         rng.normal(size=(30, 2)),
@@ -93,7 +93,7 @@ def test_a_later_split_is_scikit_learns_svm_in_one_cell():
 
 
 def test_a_split_that_the_svm_cannot_make_is_still_made():
-    partition, others = abstraction.Partition(Clock()), np.array([[0, 1e3], [2e-9, 1e3]])
+    partition, others = Partition(svm), np.array([[0, 1e3], [2e-9, 1e3]])
     partition.refine(np.array([20.0, 0]), others)
     partition.refine(np.array([1e-9, 1e3]), others)
     assert partition.cell(np.array([1e-9, 1e3])) != partition.cell(others[0])
@@ -141,10 +141,7 @@ def test_a_classifier_is_tried_on_longer_words_before_it_passes(symbols, planted
         ("[ab]*a|b{12}", "[ab]*a", "random"),  # A fault.
     ],
 )
-def test_a_result_that_the_search_for_faults_refutes_is_not_regular(
-    monkeypatch, learned, intended, method
-):
-    monkeypatch.setattr(equivalence, "MORE_SHORT_WORDS", 1)  # For speed.
+def test_a_result_that_the_search_for_faults_refutes_is_not_regular(learned, intended, method):
     dfa = DFA.from_regex(learned)
     network, word = whole_words(dfa.symbols, dfa.accepts), "b" * 12
     word = word if dfa.accepts(word) else learned
@@ -189,8 +186,13 @@ def test_a_fault_that_the_result_shares_leaves_it_regular():
     assert result.verdict == "regular" and [x.word for x in result.faults] == [tuple("bbb")]
 
 
-def test_jax_code_that_is_not_jitted_may_use_at():
-    network = Acceptor("ab", [0], lambda h, a: h.at[:, 0].add(a) % 2, lambda h: h[:, 0] == 0)
+def test_jax_code_that_uses_at_is_told_to_be_jitted():
+    def step(h, a):
+        return h.at[:, 0].add(a) % 2
+
+    with pytest.raises(AttributeError, match=r"wrap it in jax\.jit"):
+        extract_lstar(Acceptor("ab", [0], step, lambda h: h[:, 0] == 0))
+    network = Acceptor("ab", [0], jax.jit(step), lambda h: h[:, 0] == 0)
     assert extract_lstar(network).dfa.difference(DFA.from_regex("(a|ba*b)*")) is None
 
 
@@ -212,6 +214,24 @@ def test_a_classifier_of_a_sparse_language_needs_examples():
     network, dfa = whole_words("abc01mno@.", re.compile(EMAIL).fullmatch), DFA.from_regex(EMAIL)
     assert "rejects every word that was tried" in extract_lstar(network).verdict_reason
     assert extract_lstar(network, examples=["a@b.com", "a@b.co.ab"]).dfa.difference(dfa) is None
+
+
+@pytest.mark.parametrize("method", ["auto", "random", "paper"])
+@pytest.mark.parametrize("rare", ["accepted", "rejected"])
+def test_tests_that_all_get_one_answer_are_not_enough(method, rare):
+    pattern = "([0-9]{3}-){5}[0-9]" if method == "random" else "[0-9]{3}-[0-9]{4}"
+    phone = DFA.from_regex(pattern)
+    dfa = DFA(phone.symbols, phone.delta, phone.accepting == (rare == "accepted"))
+    network = exact(dfa) if method == "paper" else whole_words(dfa.symbols, dfa.accepts)
+    result = extract_lstar(network, method=method)
+    assert (result.verdict, result.stop_reason) == ("approximate", "converged")
+    assert result.verdict_reason.startswith(f"no {rare} word was found")
+
+
+@pytest.mark.parametrize("accepting", [True, False])
+def test_one_state_is_regular_where_every_state_was_visited(accepting):
+    result = extract_lstar(exact(DFA(("a", "b"), np.array([[1, 0], [0, 0]]), [accepting] * 2)))
+    assert result.verdict == "regular" and result.dfa.accepting.tolist() == [accepting]
 
 
 def test_a_network_with_few_states_is_checked_on_every_word():
@@ -317,7 +337,7 @@ def test_a_full_cache_changes_no_answer_and_bounds_the_memory(recurrent):
     for size in (10**8, 20_000):
         teacher = StateGraph(drifting(dfa), Clock(), size)
         if not recurrent:
-            teacher = WholeWords(whole_words("01", dfa.accepts), Clock(), size)
+            teacher = ClassifierOracle(whole_words("01", dfa.accepts), Clock(), size)
         for start in range(0, len(words), 16):
             part = slice(start, start + 16)
             assert teacher.table(words[part], words[:31]).tolist() == expected[part]

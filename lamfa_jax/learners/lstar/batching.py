@@ -1,14 +1,14 @@
 """Calls a user's function in batches that fit a deadline, and checks what it answers."""
 
 import collections
-import importlib
+import contextlib
 import math
-import operator
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+
+from lamfa_jax.learners.limits import Limits
 
 _GROWTH = 8  # No batch is more than this many times the largest before it.
 _JAX_SIZES = (64, 512)
@@ -18,6 +18,9 @@ _REPEAT_EVERY = 16
 _OPENING_CALLS, _OPENING_ROWS, _RECENT_CALLS = 10, 512, 16
 _ROUNDING = 1e-3  # An accelerator may round the same batch differently each time.
 
+GETS_WORDS = 'Its words may be empty; a word is a tuple of symbols, and "".join(word) is its text'
+GETS_ARRAYS = "It gets NumPy arrays; wrap it in jax.jit if it needs JAX's"
+
 Call = tuple[list[Any], np.ndarray]  # The arguments and the answer.
 
 
@@ -25,20 +28,31 @@ class OutOfTimeError(Exception):
     """The deadline has passed. It never reaches a user."""
 
 
-class Clock:
-    """Seconds since the start, and a deadline on that scale."""
+class Clock(Limits):
+    """The time limit, for work that is cut off wherever it stands."""
 
-    def __init__(self, deadline: float = math.inf) -> None:
-        self._start = time.monotonic()
-        self.deadline = deadline
+    def __init__(self, time_limit: float | None = None) -> None:
+        super().__init__(time_limit)
+        self._limit = self._deadline = time_limit or math.inf
+        self.enter(1)
 
     @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._start
+    def seconds_left(self) -> float:
+        return self._deadline - self.seconds
 
     def check(self) -> None:
-        if self.seconds > self.deadline:
+        if self.expired():
             raise OutOfTimeError
+
+    @contextlib.contextmanager
+    def until(self, share: float = 1, grace: float = 0) -> Iterator[None]:
+        """Runs a block that may be cut short without harm, `grace` seconds after that share."""
+        self._deadline = share * self._limit + grace
+        self.enter(share + grace / self._limit)
+        with contextlib.suppress(OutOfTimeError):
+            yield
+        self._deadline = self._limit
+        self.enter(1)
 
 
 class Batched:
@@ -54,15 +68,13 @@ class Batched:
         """The function gives a label for each row, or a vector if `width` is given."""
         self._function, self._name, self._clock = function, name, clock
         self._max_rows, self._width = max_rows, width
-        self._pads = False
-        self._convert: Callable[[Any], Any] = operator.methodcaller("copy")
+        self._pads = False  # To a few sizes, since JAX compiles for each.
         self._sizes = [*(size for size in _JAX_SIZES if size < max_rows), max_rows]
         self._largest, self._row_seconds, self._quickest = 1, 0.0, math.inf
-        self._timed_length = 1
+        self._timed_length = 1  # Of the longest word in the batch that gave `_row_seconds`.
         self._opening: list[Call] = []
         self._recent: collections.deque[Call] = collections.deque(maxlen=_RECENT_CALLS)
-        self._batches = self._rows = 0
-        self.calls = 0
+        self._batches = self._rows = self.calls = 0
 
     def __call__(self, *columns: Any) -> np.ndarray:
         parts, done, total = [], 0, len(columns[0])
@@ -91,7 +103,7 @@ class Batched:
         """How many such rows there is time for. Only close to the deadline does this bind."""
         if not self.calls:
             return 1
-        left = self._clock.deadline + _OVERRUN - self._clock.seconds
+        left = self._clock.seconds_left + _OVERRUN
         # The first calls may have been slow only because they compiled.
         if left < _OVERRUN or (self.calls > 2 and self._quickest > left):
             raise OutOfTimeError
@@ -100,10 +112,15 @@ class Batched:
         return max(1, int(min(left / seconds, self._max_rows)))
 
     def _ask(self, batch: list[Any]) -> np.ndarray:
-        rows, start = len(batch[0]), time.monotonic()
-        given = self._call(batch)
+        rows, start = len(batch[0]), self._clock.seconds
+        try:
+            given = self._function(*[column.copy() for column in batch])
+        except Exception as error:
+            gets = GETS_WORDS if isinstance(batch[0], list) else GETS_ARRAYS
+            error.add_note(f"Raised by {self._name}. {gets}.")
+            raise
         answer = self._checked(given, rows)
-        seconds = time.monotonic() - start
+        seconds = self._clock.seconds - start
         self.calls += 1
         self._pads = type(given).__module__.startswith("jax")
         self._quickest = min(self._quickest, seconds)
@@ -111,16 +128,6 @@ class Batched:
             self._largest, self._row_seconds = max(self._largest, rows), seconds / rows
             self._timed_length = _longest(batch[0])
         return answer
-
-    def _call(self, batch: list[Any]) -> Any:
-        try:
-            return self._function(*map(self._convert, batch))
-        except AttributeError as error:
-            if error.name != "at" or not isinstance(error.obj, np.ndarray):
-                raise
-        # Code for JAX that is not jitted. From now on, it gets arrays that have `.at`.
-        self._convert = importlib.import_module("jax.numpy").array
-        return self._function(*map(self._convert, batch))
 
     def _remember(self, call: Call) -> None:
         self._recent.append(call)
@@ -152,10 +159,6 @@ class Batched:
 
     def _checked(self, given: Any, rows: int) -> np.ndarray:
         shape = (rows, self._width) if self._width else (rows,)
-        if type(given) is np.ndarray and given.shape == shape:  # The usual cases, quickly.
-            kind = given.dtype.kind
-            if kind == "b" or (self._width and kind == "f" and not math.isnan(given.max())):
-                return given.copy()
         what = "states" if self._width else "labels"
         expected = f"{self._name} must return {what} of shape {shape} for a batch of {rows}"
         try:
@@ -168,7 +171,7 @@ class Batched:
             raise ValueError(f"{expected}, but it returned shape {answer.shape}")
         if answer.dtype == bool:
             return answer
-        if np.isnan(answer).any():
+        if math.isnan(answer.max()):
             raise ValueError(f"{self._name} returned NaN; check the weights, and for overflow")
         if self._width:
             return answer

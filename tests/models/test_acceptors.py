@@ -17,14 +17,14 @@ from lamfa_jax import DFA
 from lamfa_jax.cli import runtime
 from lamfa_jax.cli.main import main
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
-from lamfa_jax.models import acceptor_api
+from lamfa_jax.models import trainer
 from lamfa_jax.models.acceptor_api import fit_acceptor, load_acceptor, train_acceptor
-from lamfa_jax.models.acceptor_batches import Packing, Words
-from lamfa_jax.models.acceptor_config import Shape
-from lamfa_jax.models.acceptor_network import BEGIN, AcceptorNetwork, Stepper
 from lamfa_jax.models.config import ModelConfig, TrainConfig
+from lamfa_jax.models.labels import BEGIN, Packing, Words, acceptor_network
+from lamfa_jax.models.networks import Architecture
+from lamfa_jax.models.recurrent import Stepper
 
-STORED = pathlib.Path(__file__).parent / "stored"
+STORED = pathlib.Path(__file__).parents[1] / "stored"
 
 
 def accepts(acceptor, word):
@@ -76,7 +76,7 @@ def test_python_reuses_the_programs_model(first_run):
 
 def test_an_interrupted_run_resumes_to_the_same_parameters(first_run, tmp_path, monkeypatch):
     def interrupt(stage, done, total):
-        monkeypatch.setattr(acceptor_api, "SAVE_INTERVAL", 0 if done == 200 else 1e9)
+        monkeypatch.setattr(trainer, "SAVE_INTERVAL", 0 if done == 200 else 1e9)
         if done == 400:
             raise KeyboardInterrupt
 
@@ -143,18 +143,15 @@ def test_bad_input_gets_one_line_before_training(monkeypatch, capsys, args, caus
 
 @pytest.mark.parametrize("family", ["lstm", "gru"])
 def test_numpy_steps_agree_with_flax_on_packed_words(family):
-    rng, shape = (
-        np.random.default_rng(0),
-        Shape(family=family, symbols=("a", "b"), width=5, layers=2),
-    )
-    network, texts = AcceptorNetwork(shape), words_up_to("ab", 5)
+    rng, shape = np.random.default_rng(0), Architecture(family, 5, 2, ("a", "b"))
+    network, texts = acceptor_network(shape), words_up_to("ab", 5)
     ((tokens, ends),) = Packing(9, 80).each(Words.of(dict.fromkeys(texts, True), shape.symbols))
     blank = jax.eval_shape(network.init, jax.random.key(0), tokens)
     params = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape).astype(np.float32), blank)
-    logits = np.asarray(jax.jit(network.apply)(params, tokens))[ends >= 0]
+    logits = np.asarray(jax.jit(network.apply)(params, tokens.T)[0])[..., 0].T[ends >= 0]
     middle = np.sort(logits)[30:32].mean()
     params["params"]["head"]["bias"] -= middle
-    stepper = Stepper(shape, params)
+    stepper = Stepper(network, params)
     stepper.symbols = shape.symbols
     assert sorted(ends[ends >= 0]) == list(range(len(texts)))
     assert [accepts(stepper, texts[i]) for i in ends[ends >= 0]] == list(logits > middle)

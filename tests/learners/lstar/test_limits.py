@@ -2,14 +2,14 @@
 
 import dataclasses
 import itertools
+import time
 import types
 
 import numpy as np
 import pytest
 
 from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
-from lamfa_jax.learners.lstar import api, table
-from lamfa_jax.teachers import calls
+from lamfa_jax.learners.lstar import api
 from tests.acceptors_playing import brackets, drifting, exact, whole_words
 from tests.automata.oracles import multiples_of
 
@@ -50,8 +50,6 @@ def test_a_bad_answer_is_named(network, message):
 @pytest.mark.parametrize(
     "accepts",
     [
-        lambda word: "01" in word,
-        lambda word: word.count("00") == 1,
         lambda word: word.endswith("1"),
         lambda word: word[0] == word[-1],
     ],
@@ -63,6 +61,11 @@ def test_a_function_for_text_or_for_longer_words_is_told_what_it_gets(accepts):
     ):
         with pytest.raises((ValueError, AttributeError, IndexError), match="may be empty; a word"):
             run()
+
+
+def test_a_function_that_searches_a_tuple_for_text_is_not_called_regular():
+    result = extract_lstar(Classifier("01", lambda words: ["01" in word for word in words]))
+    assert result.verdict == "approximate" and "tuple of symbols" in result.verdict_reason
 
 
 def test_a_word_may_be_searched_for_a_symbol_or_for_a_stranger():
@@ -180,7 +183,7 @@ def test_a_bad_network_is_named(make, message):
 @pytest.mark.parametrize("kind", ["auto", "paper", "random", "classifier", "intended"])
 def test_a_slow_teacher_ends_within_a_second_of_the_limit(monkeypatch, a_call, a_row, kind):
     now = [0.0]
-    monkeypatch.setattr(calls, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
 
     def slow(function):
         def call(rows, *rest):
@@ -205,7 +208,7 @@ def test_a_slow_teacher_ends_within_a_second_of_the_limit(monkeypatch, a_call, a
 @pytest.mark.parametrize("limit", [3, 10, 30])
 def test_long_words_after_short_ones_do_not_overrun_the_limit(monkeypatch, limit):
     now = [0.0]
-    monkeypatch.setattr(calls, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
 
     def classify(words):
         now[0] += 1e-4 * sum(map(len, words))
@@ -219,7 +222,7 @@ def test_long_words_after_short_ones_do_not_overrun_the_limit(monkeypatch, limit
 
 def test_time_that_ends_in_a_classifiers_last_sweep_keeps_its_verdict(monkeypatch):
     now = types.SimpleNamespace(seconds=0.0)
-    monkeypatch.setattr(calls, "time", types.SimpleNamespace(monotonic=lambda: now.seconds))
+    monkeypatch.setattr(time, "monotonic", lambda: now.seconds)
 
     def classify(words):
         now.seconds += len(words) / 1000
@@ -243,10 +246,11 @@ def test_max_states_does_not_count_the_sink():
     assert extract_lstar(exact(RULE), max_states=1).dfa.num_states <= 1
 
 
-def test_too_large_a_table_is_a_state_limit(monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 20)
-    result = extract_lstar(brackets())
-    assert result.stop_reason == "state_limit" and "over 20 rows" in result.verdict_reason
+def test_too_large_a_table_is_a_state_limit():
+    symbols = [f"t{index}" for index in range(20_000)]
+    network = Acceptor(symbols, [0], lambda h, a: h + 1, lambda h: h[:, 0] == 21)
+    result = extract_lstar(network, method="paper", examples=[["t0"] * 21])
+    assert result.stop_reason == "state_limit" and "over 400,000 rows" in result.verdict_reason
 
 
 def test_thousands_of_symbols():

@@ -11,7 +11,7 @@ import pytest
 
 from lamfa_jax import train_model
 from lamfa_jax.data.dataset import DataConfig, Dataset, dataset_from_words, make_dataset
-from lamfa_jax.models import training
+from lamfa_jax.models import next_token
 from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit
 from lamfa_jax.models.batches import WordBatches
 from lamfa_jax.models.corpus import Text, every_word, prefix_trees
@@ -205,8 +205,8 @@ def limit_rows(monkeypatch, room, error):
             raise error
         return loss_of_logits(logits, rows)
 
-    monkeypatch.setattr(training, "loss_of_logits", limited)
-    training._take_steps.clear_cache()
+    monkeypatch.setattr(next_token, "loss_of_logits", limited)
+    next_token._take_steps.clear_cache()
     return tried
 
 

@@ -14,24 +14,50 @@ import numpy as np
 import pytest
 
 from lamfa_jax.data.dataset import DataConfig, make_dataset
-from lamfa_jax.models import api, checkpoints
+from lamfa_jax.data.labelled import LabelledConfig, make_labelled
+from lamfa_jax.models import api, checkpoints, trainer
+from lamfa_jax.models.acceptor_api import fit_acceptor
 from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit, load
+from lamfa_jax.models.history import train_history
 
-TESTS = pathlib.Path(__file__).parent
+TESTS = pathlib.Path(__file__).parents[1]
 LSTM = ModelConfig("lstm")
 # Too slow a rate to reach the floor, so that the second attempt is made.
 CONFIG = TrainConfig(steps=150, learning_rate=1e-3, batch_size=16, restarts=1)
 KILLED_RUN = """
 import os, signal, sys
-from lamfa_jax.models import api
-from tests.test_checkpoints import CONFIG, LSTM, small_data
+from lamfa_jax.models import api, trainer
+from tests.models.test_checkpoints import CONFIG, LSTM, small_data
 
 def die(stage, done, total):
     if (stage, done) == ("training, attempt 2", 50):
         os.kill(os.getpid(), signal.SIGKILL)
 
-api.SAVE_INTERVAL = 0
+trainer.SAVE_INTERVAL = 0
 api.fit(small_data(), LSTM, CONFIG, sys.argv[1], die)
+"""
+
+INTERRUPTED = """
+import logging, os, pathlib, signal, sys, threading
+from lamfa_jax import train_acceptor, train_model
+from lamfa_jax.models import api
+
+folder = pathlib.Path(sys.argv[1])
+(folder / "words.txt").write_text("ab\\nabab\\n" * 20)
+train_model(data=folder / "words.txt", steps=0, checkpoint_dir=folder / "first")
+(folder / "labels.txt").write_text("ab:True\\nab:False\\nab:True\\nb:False\\n")
+train_acceptor(data=folder / "labels.txt", steps=0, checkpoint_dir=folder / "second")
+assert not logging.root.handlers and logging.root.level == logging.WARNING
+(saved,) = (folder / "first").iterdir()
+for delay in range(2, 60, 5):
+    timer = threading.Timer(delay / 1000, os.kill, (os.getpid(), signal.SIGINT))
+    try:
+        timer.start()
+        while True:
+            api.load(saved)
+    except KeyboardInterrupt:
+        timer.join()
+assert not logging.root.handlers
 """
 
 
@@ -78,7 +104,7 @@ def test_ctrl_c_frees_the_checkpoint_and_keeps_the_work(finished, tmp_path, monk
         if done == 100:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(api, "SAVE_INTERVAL", 0)
+    monkeypatch.setattr(trainer, "SAVE_INTERVAL", 0)
     with pytest.raises(KeyboardInterrupt):
         fit(small_data(), LSTM, CONFIG, tmp_path, interrupt)
     resumed = fit(small_data(), LSTM, CONFIG, tmp_path)
@@ -111,6 +137,38 @@ def test_other_settings_never_match(copy, monkeypatch):
     assert_trains(dataclasses.replace(data, validation=data.validation[1:]), LSTM, CONFIG)
     monkeypatch.setattr(api, "RECIPE_VERSION", api.RECIPE_VERSION + 1)
     assert_trains(data, LSTM, CONFIG)
+
+
+def test_runs_keep_the_names_that_version_1_gave_them(tmp_path):
+    def stop(stage, done, total):
+        raise InterruptedError
+
+    data = make_dataset(DataConfig("parity0", num_strings=600))
+    labelled = make_labelled(LabelledConfig("tomita4", num_strings=1500))
+    config = TrainConfig(steps=120, restarts=1, learning_rate=1e-3)
+    for function, *job in [
+        (fit, data, LSTM, config),
+        (fit, data, ModelConfig("gru"), TrainConfig("paper", steps=60)),
+        (fit, data, ModelConfig("gpt_tiny"), TrainConfig(steps=60, restarts=0)),
+        (train_history, data, LSTM, config, 4),
+        (fit_acceptor, labelled, LSTM, TrainConfig()),
+    ]:
+        with pytest.raises(InterruptedError):
+            function(*job, tmp_path, stop)
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "parity0-lstm-seed0-d5da5510ae442a6c",
+        "parity0-gru-seed0-cf2bec115ab257bd",
+        "parity0-gpt_tiny-seed0-37ef05c8ca2a971d",
+        "watch-parity0-lstm-seed0-b481d36fa7019d54",
+        "tomita4-lstm-acceptor-seed0-661042b1da970eef",
+    }
+
+
+def test_logging_is_left_alone_and_ctrl_c_in_orbax_prints_nothing(tmp_path):
+    command = [sys.executable, "-c", INTERRUPTED, str(tmp_path)]
+    done = subprocess.run(command, cwd=TESTS.parent, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr and "never" not in done.stderr
 
 
 def edit_record(snapshot, **changes):
@@ -159,3 +217,8 @@ def test_format_1_still_opens(name):
     # These were its training words, so the network must still give its recorded loss.
     loss = cross_entropy(trained.params, trained.apply_fn, ["ab", "abab", "", "ab"])
     assert loss == pytest.approx(trained.train_loss, abs=1e-3)
+
+
+def test_an_acceptor_is_not_taken_for_a_damaged_model():
+    with pytest.raises(ValueError, match="use load_acceptor"):
+        load(TESTS / "stored" / "acceptor_v1" / "gru")

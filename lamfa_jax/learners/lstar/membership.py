@@ -10,9 +10,8 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.lstar.batching import Batched, Clock
 from lamfa_jax.teachers.acceptor import Classifier
-from lamfa_jax.teachers.calls import Batched, Clock
-from lamfa_jax.teachers.words import explained, word_of
 
 CACHE_BYTES = 200_000_000
 _MAX_WORDS_A_CALL = 512
@@ -28,7 +27,7 @@ class Sweep:
     complete: bool = False  # The network has no further states, so they agree on every word.
 
 
-class Membership(abc.ABC):
+class MembershipOracle(abc.ABC):
     """Answers whether the network accepts words. Any method may raise `OutOfTimeError`."""
 
     def __init__(self, symbols: Sequence[str], clock: Clock, functions: Sequence[Batched]) -> None:
@@ -77,12 +76,11 @@ class Membership(abc.ABC):
             function.audit(recent)
 
 
-class WholeWords(Membership):
+class ClassifierOracle(MembershipOracle):
     """A Classifier, which is asked about each word once until the cache is full."""
 
     def __init__(self, classifier: Classifier, clock: Clock, cache_bytes: int) -> None:
-        classify = explained("classify")(classifier.classify)
-        self._classify = Batched(classify, "classify", clock, _MAX_WORDS_A_CALL)
+        self._classify = Batched(classifier.classify, "classify", clock, _MAX_WORDS_A_CALL)
         super().__init__(classifier.symbols, clock, [self._classify])
         self._known: dict[Code, bool] = {}
         self._cache_bytes, self._bytes = cache_bytes, 0
@@ -103,5 +101,5 @@ class WholeWords(Membership):
         labels = np.zeros(len(words), bool)
         for start in range(0, len(words), _MAX_WORDS_A_CALL):
             part = slice(start, start + _MAX_WORDS_A_CALL)
-            labels[part] = self._classify([word_of(x, self.symbols) for x in words[part]])
+            labels[part] = self._classify([codes.decode(x, self.symbols) for x in words[part]])
         return labels

@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments.classifiers.comparison import network_labels
-from experiments.classifiers.networks import torch_acceptor
 from lamfa_jax import extract_lstar, from_torch_rnn
+from tests.acceptors_playing import label
 from tests.automata.oracles import words_up_to
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
 WORDS = list(words_up_to("abc", 4))[1:]
+
+
+def network_labels(acceptor, words):
+    return np.array([label(acceptor, word) for word in words])
 
 
 def outputs(rnn, embed, start=None):
@@ -73,18 +76,6 @@ def test_one_hot_input_padding_and_each_kind_of_head():
         assert (network_labels(acceptor, WORDS) == expected).all() and expected.any()
 
 
-@pytest.mark.parametrize("cell", ["tanh", "relu", "gru", "lstm"])
-def test_the_benchmarks_numpy_networks_are_pytorchs(cell):
-    torch.manual_seed(0)
-    kind = {"gru": nn.GRU, "lstm": nn.LSTM}.get(cell)
-    rnn = kind(3, 6, 2) if kind else nn.RNN(3, 6, 2, nonlinearity=cell)
-    features = outputs(rnn, lambda indices: torch.eye(3)[indices])
-    model = nn.ModuleDict({"rnn": rnn, "fc": balanced_head(features, 2)})
-    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
-    labels = network_labels(torch_acceptor(weights, cell, tuple("abc")), WORDS)
-    assert np.array_equal(labels, model.fc(features).argmax(dim=1) == 1) and labels.any()
-
-
 @pytest.mark.parametrize(
     "change, message",
     [
@@ -108,7 +99,7 @@ def test_a_mistake_is_named(change, message):
 
 def test_the_guide_leads_from_a_classifier_to_its_faults(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    guide = (Path(__file__).parent.parent / "docs" / "classifiers.md").read_text("utf-8")
+    guide = (Path(__file__).parents[2] / "docs" / "classifiers.md").read_text("utf-8")
     names = {}
     for code in re.findall(r"^```python\n(.*?)^```", guide, re.M | re.S):
         exec(code, names)
@@ -129,6 +120,43 @@ def test_a_probability_is_told_from_a_logit_however_it_is_made():
     assert 20 < sum(expected) < 180
     for head in (linear, lambda h: linear(h).sigmoid(), lambda h: linear(h) / 10):
         assert from_torch_rnn(rnn, head, symbols="ab").accepts(states).tolist() == expected
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+@pytest.mark.parametrize(
+    "last",
+    [
+        nn.LogSigmoid(),
+        nn.Softplus(beta=3),
+        nn.Tanh(),
+        nn.Hardsigmoid(),
+        nn.ReLU(inplace=True),
+        nn.ELU(),
+        torch.exp,
+        lambda z: 100 * z.sigmoid()[:, 0],
+        lambda z: z.sigmoid().log2(),
+        lambda z: -(-z).exp(),
+        lambda z: torch.cat([0 * z, z], dim=1).log_softmax(dim=1)[:, 1],
+        lambda z: torch.cat([0 * z, z], dim=1).log_softmax(dim=1),
+    ],
+)
+def test_a_monotone_last_layer_leaves_the_language_as_it_is(last, batch_first):
+    torch.manual_seed(0)
+    rnn, hidden = nn.LSTM(3, 6, batch_first=batch_first), nn.Sequential(nn.Linear(6, 8), nn.ReLU())
+    features = hidden(outputs(rnn, lambda indices: torch.eye(3)[indices]))
+    linear = balanced_head(features, 1)
+    expected = (linear(features)[:, 0] > 0).tolist()
+    linear.bias.data -= 2
+    acceptor = from_torch_rnn(rnn, lambda h: last((linear(hidden(h)) + 2) * 3), symbols="abc")
+    assert network_labels(acceptor, WORDS).tolist() == expected and 20 < sum(expected) < 100
+
+
+def test_a_logit_that_is_always_negative_is_no_log_probability():
+    head = nn.Sequential(nn.Tanh(), nn.Linear(4, 1))
+    nn.init.constant_(head[1].weight, 0.05)
+    nn.init.constant_(head[1].bias, -0.4)
+    acceptor = from_torch_rnn(nn.GRU(3, 4), head, symbols="abc")
+    assert not network_labels(acceptor, WORDS).any()
 
 
 def test_a_head_of_another_width_is_named():

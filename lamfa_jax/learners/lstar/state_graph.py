@@ -7,9 +7,9 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.lstar.batching import Batched, Clock
+from lamfa_jax.learners.lstar.membership import MembershipOracle, Sweep
 from lamfa_jax.teachers.acceptor import Acceptor
-from lamfa_jax.teachers.calls import Batched, Clock
-from lamfa_jax.teachers.membership import Membership, Sweep
 
 _CELLS_A_CALL = 1 << 17  # Rows times the size of a state.
 _FEWEST_ROWS, _MOST_ROWS = 64, 4096
@@ -19,7 +19,7 @@ _UNKNOWN = -1
 _LARGEST = 1e30  # A ReLU network's state may overflow, and infinity has no distance.
 
 
-class StateGraph(Membership):
+class StateGraph(MembershipOracle):
     """A node is a distinct state vector, and node 0 is the initial one.
 
     Words share the nodes of their prefixes, and words that reach the very same vector share
@@ -141,9 +141,8 @@ class StateGraph(Membership):
             nodes = self._prefix_nodes(words[part])
             vectors.append(self._vectors_of(nodes))
             labels.append(self._label[nodes])
-        return np.clip(np.concatenate(vectors).astype(float), -_LARGEST, _LARGEST), np.concatenate(
-            labels
-        )
+        finite = np.clip(np.concatenate(vectors).astype(float), -_LARGEST, _LARGEST)
+        return finite, np.concatenate(labels)
 
     def _trace(self, rows: np.ndarray) -> np.ndarray:
         """[N, T + 1]: the label of each prefix. What follows the end of a word means nothing.
