@@ -52,6 +52,18 @@ find_python() {
   fail "Python 3.11 or later is needed, and none is on PATH; name one with PYTHON=/path/to/python"
 }
 
+# pygraphviz's Linux wheel holds Graphviz, but not these libraries, which a slim container lacks.
+install_graphviz_libraries() {
+  local packages=(libexpat1 libglib2.0-0 libxext6 libxrender1)
+  "$python" -c 'import pygraphviz' 2>/dev/null && return
+  if [[ $EUID == 0 ]] && command -v apt-get >/dev/null; then
+    echo "Installing ${packages[*]}, for Graphviz" >&2
+    apt-get update -qq >&2 &&
+      DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}" >/dev/null && return
+  fi
+  echo "run_all.sh: there will be no diagrams until you install ${packages[*]}" >&2
+}
+
 install() {
   if [[ ! -e $unfinished ]] && cmp -s "$root/requirements.txt" "$installed" && is_recent "$python"; then
     return
@@ -67,6 +79,7 @@ install() {
   touch "$unfinished"
   "$python" -m pip install --quiet --disable-pip-version-check -r "$root/requirements.txt" >&2 ||
     fail "the install failed; run the same command to try again"
+  install_graphviz_libraries
   cp "$root/requirements.txt" "$installed"
   rm "$unfinished"
 }

@@ -99,7 +99,7 @@ result.summary()
 result.save({str(tmp_path)!r})
 print(*sys.modules)
 """)
-    assert "lamfa_jax.report.svg" in loaded
+    assert "lamfa_jax.report.diagram" in loaded
     assert heavy.isdisjoint(loaded)
 
 

@@ -8,7 +8,7 @@ from experiments.paper.records import Automaton, Cell
 from experiments.paper.results import Results
 from experiments.paper.tables import HEADINGS
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.report.svg import to_svg
+from lamfa_jax.report.diagram import to_svg
 
 _WIDTH, _GAP, _CAPTION, _CHAR = 1200, 16, 24, 7.6
 _SHOWN_STATES = {"auto": 30, "lamfa": 20}

@@ -1,96 +1,183 @@
-"""A result as one HTML file that needs no network, and as a notebook's output."""
+"""A result as one HTML file that needs no network. report.html lays it out."""
 
 import dataclasses
-import math
-from html import escape
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from lamfa_jax.report import frame, plots
-from lamfa_jax.report.explorer import MAX_TOOLTIP_CHARS, Explorer, explore_result
-from lamfa_jax.report.svg import to_svg
-from lamfa_jax.results.result import Disagreement, LStarResult, Result
-from lamfa_jax.results.summary import detail_rows, percent, show_word
+import jinja2
+import numpy as np
+
+import lamfa_jax
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.regex import to_regex
+from lamfa_jax.automata.spelling import brackets
+from lamfa_jax.report import diagram, plots
+from lamfa_jax.results.result import LStarResult, Result
+from lamfa_jax.results.summary import percent, printable, show_word
+
+MAX_COUNTEREXAMPLES = 30
+MAX_SPREAD = 40  # Automata on the slider, besides the result and those that a listed word needs.
+MAX_EDGES = 1_000_000  # In the result's table, with like symbols counted once.
+MAX_OTHER_EDGES = 200_000  # In the others' tables together.
+MAX_OTHER_ARROWS = 500  # In their diagrams together. One without a diagram shows neighbours.
+MAX_REGEX_STATES = 8
+MAX_REGEX_CHARS = 200
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("lamfa_jax.report", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_TEMPLATES.filters.update(percent=percent, printable=printable)
 
 
-def to_html(result: Result) -> str:
-    """The report. Without scripts, it lacks only the slider and the tracing box."""
-    explorer = explore_result(result)
-    figures = {
-        "of the model's samples accepted": percent(result.fit.coverage),
-        "nats per string of KL, on fresh samples": f"{result.fit.kl:.3g}",
-    }
-    parts = [
-        frame.answer(result, figures),
-        frame.diagram(explorer.pictures, "A point of the frontier"),
-        frame.pair(_frontier(explorer), frame.TRACER),
-        frame.pair(_hidden_states(result), _agreement(result)),
-        _disagreements(result),
-        frame.details(detail_rows(dataclasses.replace(result, disagreements=()))),
+@dataclasses.dataclass(frozen=True)
+class _Stop:
+    """An automaton that the slider can show."""
+
+    dfa: DFA
+    name: str  # As a sentence would call it.
+    label: str  # Above the slider.
+    dot: int | None  # Its place in the plot.
+    note: str = ""  # Without one, the page compares it with the result.
+
+
+def to_html(result: Result | LStarResult) -> str:
+    """The report. Without scripts, it lacks only the slider, the tracing box and the neighbours."""
+    if isinstance(result, LStarResult):
+        stops, chosen = _hypotheses(result), len(result.hypotheses) - 1
+        needed = [result.simplest or 0, *range(min(chosen, MAX_COUNTEREXAMPLES))]
+        details = result.detail_rows()
+    else:
+        (stops, chosen), needed = _frontier(result), []
+        # Without the rows that have a place of their own.
+        details = dataclasses.replace(result, disagreements=(), bounds=None).detail_rows()
+    languages, number = _languages(stops, [chosen, *needed, *_spread(len(stops))], result.dfa)
+    pictures = [language.pop("picture") for language in languages]
+    symbols = result.dfa.symbols
+    slider = [
+        vars(stop) | {"dfa": number[index], "id": index}
+        for index, stop in enumerate(stops)
+        if index in number
     ]
-    return frame.document(result, parts, explorer.data)
-
-
-def to_notebook_html(result: Result | LStarResult) -> str:
-    """The summary above the diagram, with no script or style sheet: notebooks strip those."""
-    return (
-        f'<div><pre style="white-space: pre-wrap">{escape(result.summary())}</pre>'
-        '<div style="overflow: auto; max-height: 600px">'
-        f"{to_svg(result.dfa, max_tooltip=MAX_TOOLTIP_CHARS)}</div></div>"
+    return _TEMPLATES.get_template("report.html").render(
+        result=result,
+        lstar=isinstance(result, LStarResult),
+        details=details,
+        stops=stops,
+        chosen=chosen,
+        traceable=number,
+        pictures=pictures,
+        plots=plots,
+        show_word=functools.partial(show_word, symbols=symbols),
+        max_counterexamples=MAX_COUNTEREXAMPLES,
+        version=lamfa_jax.__version__,
+        data={
+            "symbols": symbols,
+            "brackets": brackets(symbols),
+            "languages": languages,
+            "stops": slider,
+            "chosen": chosen,
+        },
     )
 
 
-def _frontier(explorer: Explorer) -> str:
-    stops, sizes = len(explorer.data["stops"]), len(explorer.points)
-    some = f" The slider stops at {stops} of the {sizes} sizes." if stops < sizes else ""
-    content = plots.frontier_plot(explorer.points, explorer.chosen) + frame.slider(stops)
-    hint = frame.hint(
-        "The best automaton at each size, on the samples it was fitted to. "
-        f"The ring marks the result.{some}"
-    )
-    return frame.section("frontier", "Frontier", content + hint)
+def _frontier(result: Result) -> tuple[list[_Stop], int]:
+    """The stops, and which is the result. If it is not on the frontier, it has no dot there."""
+    stops, size, chosen = [], result.pdfa.num_states, None
+    for index, point in enumerate(result.frontier):
+        name = f"the frontier's automaton of {_states(point.num_states)}"
+        if point.num_states == size and _key(point.dfa) == _key(result.dfa):
+            name, chosen = "the result", index
+        fewer = f" ({point.dfa.num_states:,} without probabilities)"
+        label = _states(point.num_states) + fewer * (point.dfa.num_states != point.num_states)
+        stops.append(_Stop(point.dfa, name, f"{label}, KL {point.kl:.3g}", index))
+    if chosen is None:
+        chosen = sum(point.num_states <= size for point in result.frontier)
+        stops.insert(chosen, _Stop(result.dfa, "the result", _states(size), None))
+    return stops, chosen
 
 
-def _hidden_states(result: Result) -> str:
-    if not result.hidden_states:
-        return frame.section("hidden", "Hidden states", frame.hint("This result holds none."))
-    hint = frame.hint(
-        "Each dot is the model after one prefix, on its first two principal components. "
-        "Colours and numbers are the result's states. A model that returns no features "
-        "is shown by its predictions."
-    )
-    return frame.section("hidden", "Hidden states", plots.hidden_plot(result.hidden_states) + hint)
+def _hypotheses(result: LStarResult) -> list[_Stop]:
+    stops = []
+    for index, dfa in enumerate(result.hypotheses):
+        name, note = "the result", ""
+        if index < len(result.hypotheses) - 1:
+            verb = "accepts" if result.refutations[index].accepted else "rejects"
+            word = show_word(result.counterexamples[index], dfa.symbols)
+            name, note = f"hypothesis {index}", f"Unlike it, the network {verb} {word}."
+        label = f"Hypothesis {index}: {_states(dfa.num_states)}"
+        stops.append(_Stop(dfa, name, label, index, note))
+    return stops
 
 
-def _agreement(result: Result) -> str:
-    if not result.agreement:
-        return frame.section(
-            "agreement", "Agreement by length", frame.hint("No walk was measured.")
-        )
-    fallen = next((row for row in result.agreement if row.share < 0.5), None)
-    row = fallen or result.agreement[-1]
-    hint = frame.hint(
-        "Random walks on the automaton along which the model allows just the same steps. "
-        f"At length {row.length:,}, that is {escape(percent(row.share))} of {row.walks:,}."
-    )
-    plot = plots.agreement_plot(result.agreement)
-    return frame.section("agreement", "Agreement by length", plot + hint)
+def _states(count: int) -> str:
+    return f"{count:,} state{'s' * int(count != 1)}"
 
 
-def _disagreements(result: Result) -> str:
-    if not result.disagreements:
-        content = frame.hint("No string was found on which the model and the automaton differ.")
-        return frame.section("disagreements", "Disagreements", content)
-    names = ("String", "Model", "Automaton", "Model's log-probability")
-    rows = [_disagreement(i, x, result) for i, x in enumerate(result.disagreements)]
-    hint = "The shortest that were found, each checked on the model. Choose one to trace it."
-    content = frame.table(names, rows) + frame.hint(hint)
-    return frame.section("disagreements", "Disagreements", content)
+def _key(dfa: DFA) -> tuple[bytes, bytes]:
+    """Minimal DFAs of one language have one table."""
+    return dfa.delta.tobytes(), dfa.accepting.tobytes()
 
 
-def _disagreement(index: int, found: Disagreement, result: Result) -> list[str]:
-    at_end = found.position == len(found.word)
-    refusal = "forbids stopping" if at_end else f"forbids position {found.position + 1}"
-    return [
-        frame.word_button(index, show_word(found.word, result.dfa.symbols)),
-        *(("allows", refusal) if found.model_allows else (refusal, "allows")),
-        "−∞" if found.model_log_prob == -math.inf else f"{found.model_log_prob:.1f}",
-    ]
+def _spread(count: int) -> list[int]:
+    """The first few, where a state more changes most, and an even spread of the rest."""
+    first = min(count - 1, MAX_SPREAD // 2)
+    return [*range(first), *np.linspace(first, count - 1, MAX_SPREAD - first).astype(int).tolist()]
+
+
+def _languages(
+    stops: Sequence[_Stop], wanted: Iterable[int], own: DFA
+) -> tuple[list[dict[str, Any]], dict[int, int]]:
+    """The result's language and those others that fit the limits, and which is each stop's."""
+    languages = [{"table": _table(own, MAX_EDGES)[0], "picture": diagram.to_svg(own)}]
+    known, number = {_key(own): 0}, {}
+    spare_edges, spare_arrows = MAX_OTHER_EDGES, MAX_OTHER_ARROWS
+    for index in dict.fromkeys(wanted):
+        dfa = stops[index].dfa
+        if dfa.symbols != own.symbols:
+            continue
+        if _key(dfa) not in known:
+            table, edges = _table(dfa, spare_edges - len(dfa.symbols))
+            if table is None:
+                continue
+            spare_edges -= edges + len(dfa.symbols)
+            arrows = sum(len(set(row[1::2])) for row in table["rows"])
+            drawn = arrows <= min(spare_arrows, diagram.MAX_LAYERED_ARROWS)
+            spare_arrows -= arrows * drawn
+            known[_key(dfa)] = len(languages)
+            picture = diagram.to_svg(dfa) if drawn else ""
+            languages.append({"table": table, "picture": picture, **_regex(dfa)})
+        number[index] = known[_key(dfa)]
+    return languages, number
+
+
+def _table(dfa: DFA, max_edges: int) -> tuple[Any, int]:
+    """The table for report.js, or None if it has too many edges, and how many it has.
+
+    Symbols that act alike share a column. A row is [column, target, column, target, ...].
+    """
+    delta = np.where(dfa.live[dfa.delta] & dfa.live[:, None], dfa.delta, -1)
+    number: dict[bytes, int] = {}
+    columns = [number.setdefault(column.tobytes(), len(number)) for column in delta.T]
+    delta = delta[:, np.unique(np.array(columns, int), return_index=True)[1]]
+    edges = int((delta >= 0).sum())
+    if edges > max_edges:
+        return None, edges
+    sources, used = np.nonzero(delta >= 0)
+    pairs = np.column_stack([used, delta[sources, used]]).ravel()
+    rows = np.split(pairs, 2 * np.searchsorted(sources, np.arange(1, len(delta))))
+    table = {"columns": columns, "rows": [row.tolist() for row in rows]}
+    return table | {"accepting": dfa.accepting.astype(int).tolist()}, edges
+
+
+def _regex(dfa: DFA) -> dict[str, str | None]:
+    if dfa.num_states > MAX_REGEX_STATES:
+        why = f"besides the result, only automata of up to {MAX_REGEX_STATES} states get one here"
+        return {"regex": None, "reason": why}
+    found = to_regex(dfa, MAX_REGEX_CHARS)
+    return {"regex": found.pattern and printable(found.pattern), "reason": found.reason}

@@ -1,136 +1,250 @@
-"""The plots of a result: its frontier or hypotheses, its hidden states, its agreement by length."""
+"""The plots of a result and of a timeline, as SVG whose text stays text."""
 
 import collections
-from collections.abc import Sequence
+import contextlib
+import functools
+import io
+import math
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+from xml.dom import minidom
 
-from lamfa_jax.report import charts
-from lamfa_jax.report.charts import Scale
-from lamfa_jax.results.result import Agreement, FrontierPoint, HiddenState
-from lamfa_jax.results.summary import percent
+import matplotlib.style
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from lamfa_jax.results.result import Agreement, HiddenState
+from lamfa_jax.results.summary import percent, printable
+from lamfa_jax.results.timeline import Timeline, conclusion, new_languages, short_regex
 
 MAX_DOTS = 1_000
-MAX_LEGEND_STATES = 10  # More colours cannot be told apart, so the groups are numbered instead.
+MAX_LEGEND_STATES = 10  # More colours cannot be told apart, so the largest groups are numbered.
 MAX_NUMBERED_STATES = 30
+MAX_LISTED_LANGUAGES = 12  # A timeline's key lists the last ones.
 KL_FLOOR = 1e-4  # Smaller values are rounding, and would stretch a logarithmic axis.
 
-_WIDTH = 480
-_LEFT, _RIGHT, _TOP = 54, _WIDTH - 18, 30
+_BLUE, _INK, _PURPLE = "#1f66c1", "#1f2933", "#7c3aed"
 # After Okabe and Ito's palette, whose colours most colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#5d4e9c", "#8a8a3c")
-_GOLDEN_ANGLE = 137.5
+_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
+_COLOURS += ["#5d4e9c", "#8a8a3c", "#333333", "#aaaaaa"]
+_VERDICTS = {"approximate": "#b45309", "regular": "#1a7f4b"}
+_KL = "KL from the model, nats per string"
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "lamfa",  # The same plot gives the same bytes.
+    "text.parse_math": False,  # A regex may hold "$".
+    "axes.prop_cycle": f"cycler(color={_COLOURS})",
+    "font.size": 12,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "axes.titlesize": 12,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.color": "#e4e7eb",
+}
+_RC_PARAMS = threading.Lock()  # They are the process's own, so one plot borrows them at a time.
 
 
-def frontier_plot(points: Sequence[FrontierPoint], chosen: FrontierPoint) -> str:
-    """KL against size, with a ring around the result."""
-    base, largest = 150, max(point.num_states for point in points)
-    x = Scale(1, largest, _LEFT, _RIGHT, log=largest > 12)
-    y = charts.log_scale([point.kl for point in points], base, _TOP, KL_FLOOR)
-    places = [(x(point.num_states), y(max(point.kl, KL_FLOOR))) for point in points]
-    body = [
-        charts.y_axis(x, y, "KL from the model, nats per string"),
-        charts.x_axis(x, base, "states with probabilities"),
-        charts.line(places, width=1.5),
-    ]
-    for index, (point, place) in enumerate(zip(points, places, strict=True)):
-        title = f"{point.num_states} states: KL {point.kl:.3g}"
-        if point is chosen:
-            body.append(charts.dot(place, title, "none", 8, f'stroke="{charts.INK}"'))
-        radius = 3 if len(points) < 40 else 1.5
-        body.append(charts.dot(place, title, radius=radius, style=f'data-point="{index}"'))
-    description = f"KL at {len(points)} sizes; the result has {chosen.num_states} states"
-    return charts.figure(_WIDTH, base + 42, description, body)
+@contextlib.contextmanager
+def _our_style() -> Iterator[None]:
+    """Whatever the user's style, which is put back afterwards."""
+    with _RC_PARAMS, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The viewer's fonts draw the text.
+        yield
 
 
+class _Plot:
+    """Panels one above another, in a figure whose size and margins are in points."""
+
+    def __init__(self, width: int, heights: Sequence[int], top: int = 28, bottom: int = 44) -> None:
+        gap = 44
+        total = top + sum(heights) + gap * (len(heights) - 1) + bottom
+        self.figure = Figure((width / 72, total / 72), dpi=72)
+        self.panels = self.figure.subplots(
+            len(heights), sharex=True, squeeze=False, height_ratios=heights
+        )[:, 0]
+        # Fixed margins, since a layout engine would draw everything twice.
+        box = (60 / width, bottom / total, 1 - 20 / width, 1 - top / total)
+        self.figure.subplots_adjust(*box, hspace=gap / float(np.mean(heights)))
+        self.tooltips: dict[str, Sequence[str]] = {}
+
+    def dots(self, axes: Axes, x: Any, y: Any, tooltips: Sequence[str], **style: Any) -> None:
+        name = f"dots-{len(self.tooltips)}"
+        self.tooltips[name] = tooltips
+        style = {"c": _BLUE, "s": 30 if len(x) < 40 else 8} | style
+        axes.scatter(x, y, gid=name, linewidths=0, zorder=3, clip_on=False, **style)
+
+    def curve(self, axes: Axes, title: str, x: Any, y: Any, tooltips: Sequence[str]) -> None:
+        axes.set_title(title)
+        axes.plot(x, y, color=_BLUE)
+        self.dots(axes, x, y, tooltips)
+
+    def to_svg(self) -> str:
+        file, no_metadata = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        self.figure.savefig(file, format="svg", metadata=no_metadata)
+        document = minidom.parseString(file.getvalue())
+        for group in document.getElementsByTagName("g"):
+            if tooltips := self.tooltips.get(group.getAttribute("id")):
+                dots = group.getElementsByTagName("use") or group.getElementsByTagName("path")
+                for dot, text in zip(dots, tooltips, strict=True):
+                    dot.setAttribute("class", "dot")
+                    title = dot.appendChild(document.createElement("title"))
+                    title.appendChild(document.createTextNode(text))
+            if group.hasAttribute("id"):  # They would clash where a page has several plots.
+                group.removeAttribute("id")
+        return document.getElementsByTagName("svg")[0].toxml() + "\n"
+
+
+def _ticks(axes: Axes, axis: Axis, values: Any, *, log: bool) -> None:
+    """A few plain numbers: whole ones on a linear axis, round ones on a logarithmic one."""
+    locator: ticker.Locator = ticker.MaxNLocator(5, integer=True, min_n_ticks=1)
+    if log:
+        axes.set(**{"xscale" if axis is axes.xaxis else "yscale": "log"})
+        narrow = max(values) < 100 * min(values)
+        locator = ticker.LogLocator(subs=(1, 2, 5) if narrow else (1,), numticks=6)
+    axis.set_major_locator(locator)
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter("{x:,g}")
+
+
+def _kl_curve(plot: _Plot, axes: Axes, x: Any, kls: Sequence[float], names: Sequence[str]) -> Any:
+    """Returns the heights. A value that is not finite stands at the top."""
+    top = 2 * max(filter(math.isfinite, [KL_FLOOR, *kls]))
+    y = np.nan_to_num(kls, nan=top).clip(KL_FLOOR, top)
+    plot.curve(
+        axes, _KL, x, y, [f"{name}: KL {kl:.3g}" for name, kl in zip(names, kls, strict=True)]
+    )
+    _ticks(axes, axes.yaxis, y, log=True)
+    axes.set_ylim(y.min() / 1.6, y.max() * 1.6)
+    return y
+
+
+def _share_curve(plot: _Plot, axes: Axes, title: str, x: Any, y: Any, tips: Sequence[str]) -> None:
+    plot.curve(axes, title, x, y, tips)
+    axes.set_ylim(-0.03, 1.03)
+    axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+
+
+@_our_style()
+def frontier_plot(sizes: Sequence[int], kls: Sequence[float], chosen_size: int) -> str:
+    """KL against size, with a dashed line at the result's size."""
+    plot = _Plot(400, [130])
+    (axes,) = plot.panels
+    _kl_curve(plot, axes, sizes, kls, [f"{size:,} state{'s' * (size != 1)}" for size in sizes])
+    axes.axvline(chosen_size, color=_INK, linewidth=1, linestyle="--")
+    _ticks(axes, axes.xaxis, [*sizes, chosen_size], log=max(sizes) > 12 * min(sizes))
+    axes.set_xlabel("states with probabilities")
+    return plot.to_svg()
+
+
+@_our_style()
 def hypotheses_plot(sizes: Sequence[int]) -> str:
-    """The states of each hypothesis of L*, with a ring around the last."""
-    base, largest = 150, max(*sizes, 1)
-    x = Scale(0, len(sizes) - 1, _LEFT, _RIGHT)
-    y = Scale(1, largest, base, _TOP, log=True) if largest > 40 else Scale(0, largest, base, _TOP)
-    places = [(x(index), y(size)) for index, size in enumerate(sizes)]
-    body = [
-        charts.y_axis(x, y, "States", whole=True),
-        charts.x_axis(x, base, "hypothesis"),
-        charts.line(places, width=1.5),
-        charts.dot(places[-1], "the result", "none", 8, f'stroke="{charts.INK}"'),
-    ]
-    for index in range(0, len(sizes), len(sizes) // MAX_DOTS + 1):
-        title = f"hypothesis {index}: {sizes[index]} states"
-        radius = 3 if len(sizes) < 40 else 1.5
-        body.append(charts.dot(places[index], title, radius=radius, style=f'data-point="{index}"'))
-    description = f"{len(sizes)} hypotheses; the last has {sizes[-1]} states"
-    return charts.figure(_WIDTH, base + 42, description, body)
+    """The states of each hypothesis of L*, with a dashed line at the last."""
+    plot = _Plot(400, [130])
+    (axes,) = plot.panels
+    tips = [f"hypothesis {index}: {size:,} states" for index, size in enumerate(sizes)]
+    log = max(sizes) > 40
+    heights = [max(size, int(log)) for size in sizes]
+    plot.curve(axes, "States", range(len(sizes)), heights, tips)
+    axes.axvline(len(sizes) - 1, color=_INK, linewidth=1, linestyle="--")
+    _ticks(axes, axes.xaxis, (), log=False)
+    _ticks(axes, axes.yaxis, heights, log=log)
+    axes.set_xlabel("hypothesis")
+    return plot.to_svg()
 
 
+@_our_style()
 def agreement_plot(agreement: Sequence[Agreement]) -> str:
     """The share of walks that the model follows, against their length."""
-    base = 256
-    x = Scale(0, max(row.length for row in agreement), _LEFT, _RIGHT)
-    y = Scale(0, 100, base, _TOP)
-    rows = agreement[:: len(agreement) // MAX_DOTS + 1]
-    places = [(x(row.length), y(100 * row.share)) for row in rows]
-    body = [
-        charts.y_axis(x, y, "Walks on which the model agrees", unit="%"),
-        charts.x_axis(x, base, "symbols read"),
-        charts.line(places),
-    ]
-    for row, place in zip(rows, places, strict=True):
-        title = f"length {row.length}: {percent(row.share)} of {row.walks:,} walks"
-        body.append(charts.dot(place, title, radius=3 if len(rows) < 40 else 1.5))
-    last = agreement[-1]
-    description = f"Agreement is {percent(last.share)} at length {last.length}"
-    return charts.figure(_WIDTH, base + 44, description, body)
+    plot, rows = _Plot(400, [200]), agreement[:: len(agreement) // MAX_DOTS + 1]
+    (axes,) = plot.panels
+    tips = [f"length {row.length}: {percent(row.share)} of {row.walks:,} walks" for row in rows]
+    x, y = [row.length for row in rows], [row.share for row in rows]
+    _share_curve(plot, axes, "Walks on which the model agrees", x, y, tips)
+    _ticks(axes, axes.xaxis, (), log=False)
+    axes.set_xlabel("symbols read")
+    return plot.to_svg()
 
 
+@_our_style()
 def hidden_plot(hidden: Sequence[HiddenState]) -> str:
     """A dot for each prefix. The states have colours, and a legend or numbers."""
-    height, margin, hidden = 300, 22, hidden[:MAX_DOTS]
-    xs, ys = [point.x for point in hidden], [point.y for point in hidden]
-    # One scale for both axes, so that distances on the page are those of the projection.
-    span = max(
-        (max(xs) - min(xs)) / (_WIDTH - 2 * margin), (max(ys) - min(ys)) / (height - 2 * margin)
-    )
-    middle = (max(xs) + min(xs)) / 2, (max(ys) + min(ys)) / 2
-    groups = collections.defaultdict(list)
-    for point in hidden:
-        across, up = (point.x - middle[0]) / (span or 1), (point.y - middle[1]) / (span or 1)
-        groups[point.state].append((_WIDTH / 2 + across, height / 2 - up))
-    body, keyed = [], len(groups) <= MAX_LEGEND_STATES
-    for state, places in sorted(groups.items()):
-        dots = (charts.dot(place, f"state {state}", _colour(state), 4) for place in places)
-        body.append(f'<g data-cloud="{state}" fill-opacity="0.6">{"".join(dots)}</g>')
-    body += _legend(sorted(groups), height + 8) if keyed else _state_numbers(groups)
-    description = f"{len(hidden)} hidden states in {len(groups)} states of the automaton"
-    return charts.figure(_WIDTH, height + 20 * keyed, description, body)
+    plot, hidden = _Plot(400, [220], top=8), hidden[:MAX_DOTS]
+    (axes,) = plot.panels
+    plot.figure.subplots_adjust(left=0.04)
+    axes.set_axis_off()
+    axes.set_aspect("equal", adjustable="datalim")  # Distances are those of the projection.
+    points, states = np.array([(p.x, p.y) for p in hidden]), np.array([p.state for p in hidden])
+    by_size = [state for state, _ in collections.Counter(states.tolist()).most_common()]
+    colour = {state: f"C{index}" for index, state in enumerate(sorted(by_size))}
+    tips, colours = [f"state {state}" for state in states], [colour[state] for state in states]
+    plot.dots(axes, points[:, 0], points[:, 1], tips, c=colours, s=40, alpha=0.6)
+    if len(colour) <= MAX_LEGEND_STATES:
+        keys = [Line2D([], [], marker="o", ls="", color=c, label=f"{q}") for q, c in colour.items()]
+        plot.figure.legend(handles=keys, loc="lower center", ncols=5, frameon=False, borderpad=0)
+        return plot.to_svg()
+    number: dict[str, Any] = {"size": 10, "weight": "bold", "ha": "center"}
+    taken: list[np.ndarray] = []
+    for state in by_size[:MAX_NUMBERED_STATES]:
+        own = points[states == state]
+        central = own[np.linalg.norm(own - own.mean(axis=0), axis=1).argmin()]
+        if all(np.abs(central - other).max() > np.ptp(points, axis=0).max() / 8 for other in taken):
+            taken.append(central)
+            axes.annotate(f"{state}", tuple(central), (0, 7), textcoords="offset points", **number)
+    return plot.to_svg()
 
 
-def _legend(states: Sequence[int], y: float) -> list[str]:
-    parts = [charts.text("State", 4, y + 4, "start")]
-    for index, state in enumerate(states):
-        x = 54 + 42 * index
-        key = charts.dot((x, y), f"state {state}", _colour(state), 5)
-        parts.append(f"<g>{key}{charts.text(str(state), x + 9, y + 4, 'start')}</g>")
-    return parts
-
-
-def _state_numbers(groups: dict[int, list[charts.Point]]) -> list[str]:
-    """Numbers the largest groups at their most central dots. Close ones share a label."""
-    style = f'fill="{charts.INK}" font-weight="700" pointer-events="none" {charts.HALO}'
-    labels: dict[complex, list[int]] = {}
-    for state in sorted(groups, key=lambda state: -len(groups[state]))[:MAX_NUMBERED_STATES]:
-        places = [complex(*place) for place in groups[state]]
-        mean = sum(places) / len(places)
-        central = places[min((abs(place - mean), i) for i, place in enumerate(places))[1]]
-        near = (at for at in labels if abs(at - central) < 24)
-        labels.setdefault(next(near, central), []).append(state)
-    texts = []
-    for at, states in labels.items():
-        names = ",".join(map(str, sorted(states[:3]))) + "…" * (len(states) > 3)
-        across = min(max(at.real, 4 * len(names)), _WIDTH - 4 * len(names))
-        texts.append(charts.text(names, across, at.imag - 8, style=style))
-    return texts
-
-
-def _colour(state: int) -> str:
-    if state < len(_COLOURS):
-        return _COLOURS[state]
-    return f"hsl({state * _GOLDEN_ANGLE % 360:.0f}, 60%, {34 + state % 3 * 10}%)"
+@_our_style()
+def timeline_plot(timeline: Timeline) -> str:
+    """States, fit and verdict against the step. Numbers mark new languages, with a key below."""
+    moments, news = timeline.moments, new_languages(timeline.moments)
+    unlisted = max(len(news) - MAX_LISTED_LANGUAGES, 0)
+    plot = _Plot(760, [80, 80, 80, 28], top=90, bottom=60 + 22 * (len(news) - unlisted))
+    states, kl, coverage, verdict = plot.panels
+    plot.figure.subplots_adjust(left=0.13)
+    plot.figure.suptitle(conclusion(timeline), x=0.02, ha="left", size=15, weight="bold")
+    steps, names = [m.step for m in moments], [f"step {m.step}" for m in moments]
+    sizes, shares = [m.num_states for m in moments], [m.fit.coverage for m in moments]
+    tips = [f"step {m.step}: {m.num_states} states" for m in moments]
+    plot.curve(states, "States", steps, sizes, tips)
+    _ticks(states, states.yaxis, (), log=False)
+    states.set_ylim(0, 1.15 * max(*sizes, 1))
+    _kl_curve(plot, kl, steps, [m.fit.kl for m in moments], names)
+    tips = [f"step {m.step}: {percent(m.fit.coverage)}" for m in moments]
+    title = "The model's samples that the automaton accepts"
+    _share_curve(plot, coverage, title, steps, shares, tips)
+    tips = [f"step {m.step}: {m.verdict}: {printable(m.verdict_reason)}" for m in moments]
+    rows = [list(_VERDICTS).index(m.verdict) for m in moments]
+    plot.dots(verdict, steps, rows, tips, c=[_VERDICTS[m.verdict] for m in moments])
+    verdict.set(title="Verdict", ylim=(-0.5, 1.3), yticks=[0, 1], yticklabels=list(_VERDICTS))
+    _ticks(verdict, verdict.xaxis, (), log=False)
+    verdict.set_xlabel("training step")
+    if len(steps) >= 4 and steps[0] >= 0 and steps[len(steps) // 2] <= steps[-1] / 4:
+        first = 10 ** math.floor(math.log10(steps[0] or steps[1]))  # Step 0 stands just before it.
+        verdict.set_xscale("symlog", linthresh=first, linscale=0.3)
+        verdict.autoscale(axis="x")  # The linear axis's margin would reach far below zero.
+        verdict.xaxis.set_major_formatter("{x:,.0f}")
+        verdict.set_xlabel("training step (logarithmic)")
+    circle = {"boxstyle": "circle,pad=0.2", "color": _PURPLE}
+    badge: dict[str, Any] = {"color": "white", "size": 10, "ha": "center", "bbox": circle}
+    for index, moment in enumerate(news):
+        top = {"xycoords": states.get_xaxis_transform(), "annotation_clip": False}
+        states.annotate(f"{index + 1}", (moment.step, 1.4), **top, **badge)
+        for axes in plot.panels if index else ():
+            axes.axvline(moment.step, color=_PURPLE, linewidth=1, linestyle=":")
+        if index >= unlisted:
+            y = 22 * (len(news) - index) - 8
+            key = functools.partial(plot.figure.text, transform=None)
+            key(24, y, f"{index + 1}", **badge)
+            key(42, y, f"step {moment.step:,}")
+            key(150, y, short_regex(moment, 78), family="monospace")
+    return plot.to_svg()

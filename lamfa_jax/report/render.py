@@ -1,10 +1,13 @@
-"""The renderer that `lamfa_jax.views` describes."""
+"""The renderer that `lamfa_jax.views` describes.
+
+matplotlib takes most of a second to import, so a diagram alone never loads `plots` or `page`.
+"""
+
+import html
 
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.report import lstar_page, page, svg
-from lamfa_jax.report.dot import to_dot
-from lamfa_jax.report.page import to_notebook_html
-from lamfa_jax.report.timeline_plot import timeline_plot
+from lamfa_jax.report import diagram
+from lamfa_jax.report.diagram import to_dot
 from lamfa_jax.results.result import LStarResult, Result
 from lamfa_jax.results.timeline import Timeline
 
@@ -12,8 +15,22 @@ __all__ = ["to_dot", "to_html", "to_notebook_html", "to_svg"]
 
 
 def to_svg(subject: DFA | Timeline) -> str:
-    return svg.to_svg(subject) if isinstance(subject, DFA) else timeline_plot(subject)
+    if isinstance(subject, DFA):
+        return diagram.to_svg(subject)
+    from lamfa_jax.report import plots
+
+    return plots.timeline_plot(subject)
 
 
 def to_html(result: Result | LStarResult) -> str:
-    return lstar_page.to_html(result) if isinstance(result, LStarResult) else page.to_html(result)
+    from lamfa_jax.report import page
+
+    return page.to_html(result)
+
+
+def to_notebook_html(result: Result | LStarResult) -> str:
+    """The summary above the diagram, with no script or style sheet: notebooks strip those."""
+    return (
+        f'<div><pre style="white-space: pre-wrap">{html.escape(result.summary())}</pre>'
+        f'<div style="overflow: auto; max-height: 600px">{diagram.to_svg(result.dfa)}</div></div>'
+    )

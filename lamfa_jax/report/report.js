@@ -1,225 +1,259 @@
-// The report's slider and tracing box. explorer.py makes the data.
-"use strict";
+// Joins the page's parts: the slider picks an automaton, which the rest show and trace.
 
-const SHOWN_STEPS = 40;
+const SHOWN_STEPS = 60;
 const SHOWN_CHOICES = 40;
-const CROWDED_EDGES = 50; // Past this, the edges that a word does not touch fade.
-const SMALLEST_READABLE = 0.6;
-const LARGEST_SCALE = 1.3;
+const CROWDED_ARROWS = 50; // Past this, arrows fade that touch neither the word nor the state.
+const FEWEST_IN_VIEW = 2.5; // States, on average.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const [picture, slider, input] = ["picture", "slider", "word"].map(byId);
-const pictures = [
-  picture.querySelector("svg"),
-  ...Array.from(document.querySelectorAll("template"), (t) => t.content.querySelector("svg")),
-];
-const indexOf = new Map(data.symbols.map((symbol, index) => [symbol, index]));
-const longest = data.symbols.reduce((most, symbol) => Math.max(most, symbol.length), 0);
-const characters = data.symbols.every((symbol) => [...symbol].length === 1);
-const spaced = !characters && !data.symbols.some((symbol) => /\s/.test(symbol));
-const [opening, closing] = data.brackets;
-const chosen = data.stops.findIndex((stop) => stop.chosen);
+const pictures = [picture, ...Array.from(document.querySelectorAll("template"), (t) => t.content)]
+  .map((holder) => holder.querySelector("svg"));
+const alphabet = new Alphabet(data.symbols, data.brackets);
+const viewer = new Viewer(picture, pick);
+const automata = [];
 
-let language = 0;
+let stop; // Of the slider.
+let automaton; // That stop's, or undefined if its table was too large for the page.
 let word = [];
-let fitted = null; // Until the reader decides, a picture is shrunk only while it stays readable.
+let evidence = null; // What the model says of the word, if a button set it: { note, position }.
+let passed = [0]; // The states on the word's path.
+let picked = 0;
+let nearby = null; // Whether the reader asked for the neighbours or the overview, if either.
 
-function element(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
+function element(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
 }
 
-function show(symbol) {
-  return /^[^\p{Z}\p{C}]+$/u.test(symbol) ? symbol : JSON.stringify(symbol);
+function button(text, onclick) {
+  return Object.assign(element("button", "", text), { type: "button", onclick });
 }
 
-function spell(symbols) {
-  return spaced ? symbols.join(" ") : symbols.map((symbol) => opening + symbol + closing).join("");
+function automatonOf(language) {
+  const { table } = data.languages[language];
+  return table ? (automata[language] ??= new Automaton(data.symbols, table)) : undefined;
 }
 
-function split(text) {
-  if (characters) return [...text];
-  if (spaced && /\s/.test(text)) return text.split(/\s+/).filter(Boolean);
-  const symbols = [];
-  for (let at = 0; at < text.length; ) {
-    const [symbol, length] = symbolAt(text, at);
-    symbols.push(symbol);
-    at += length;
+// The diagram, and the picked state's edges.
+
+// Too large for the frame, and a part of it would be a tangle or hold hardly a state.
+function isUnreadable(overview, crowded) {
+  const scale = viewer.fitScale(overview);
+  const inView = overview.querySelectorAll(".state").length * scale;
+  return scale < SMALLEST_READABLE && (crowded || inView < FEWEST_IN_VIEW);
+}
+
+function draw() {
+  const overview = pictures[stop.dfa];
+  const inOverview = overview?.querySelector(`[data-state="${picked}"]`);
+  const crowded = overview?.querySelectorAll(".edge").length > CROWDED_ARROWS;
+  const near = Boolean(automaton) && (!inOverview || (nearby ?? isUnreadable(overview, crowded)));
+  const svg = near ? neighbourhood(automaton, picked) : overview;
+  if (svg !== viewer.svg) viewer.show(svg);
+  byId("overview").disabled = !overview;
+  byId("nearby").disabled = !automaton;
+  byId("overview").ariaPressed = !near;
+  byId("nearby").ariaPressed = near;
+  picture.classList.toggle("crowded", crowded && !near && (picked > 0 || word.length > 0));
+  const states = new Set(passed.map(String));
+  const steps = new Set(passed.slice(1).map((state, at) => `${passed[at]} ${state}`));
+  for (const { classList, dataset } of svg.querySelectorAll(".edge")) {
+    classList.toggle("on", steps.has(dataset.edge));
+    classList.toggle("near", dataset.edge.split(" ").includes(String(picked)));
   }
-  return symbols;
-}
-
-// A symbol in the regex's brackets, or else the longest that fits, or else one character.
-function symbolAt(text, at) {
-  const end = opening && text.startsWith(opening, at) ? text.indexOf(closing, at + 1) : -1;
-  if (end >= 0) return [text.slice(at + opening.length, end), end + closing.length - at];
-  for (let length = longest; length > 0; length--) {
-    const symbol = text.slice(at, at + length);
-    if (indexOf.has(symbol)) return [symbol, symbol.length];
+  for (const { classList, dataset } of svg.querySelectorAll(".state")) {
+    classList.toggle("on", states.has(dataset.state));
+    classList.toggle("here", dataset.state === String(picked));
   }
-  const character = String.fromCodePoint(text.codePointAt(at));
-  return [character, character.length];
+  const here = [...svg.querySelectorAll(".here")].at(-1);
+  if (here) viewer.reveal(here);
 }
 
-function successor(table, state, symbol) {
-  return indexOf.has(symbol) ? table.rows[state][table.columns[indexOf.get(symbol)]] : -1;
+function listEdges() {
+  const link = (state) => button(state, () => {
+    pick(state);
+    byId("out").querySelector("button")?.focus({ preventScroll: true });
+  });
+  const lines = (arrows) => arrows.flatMap(([state, symbols]) => {
+    const joined = alphabet.characters || symbols.length > SHOWN_CHOICES;
+    const labels = joined ? [showAll(symbols)] : symbols.map(show);
+    return labels.map((label) => [element("code", "", label), link(state)]);
+  });
+  const outward = lines(automaton.arrowsFrom(picked))
+    .map(([label, target]) => element("li", "", label, " → ", target));
+  const inward = lines(automaton.arrowsTo(picked))
+    .map(([label, source]) => element("li", "", label, " from ", source));
+  byId("edges").scrollTop = 0;
+  byId("out").replaceChildren(...(outward.length ? outward : [element("li", "hint", "None.")]));
+  byId("in").replaceChildren(...(inward.length ? inward : [element("li", "hint", "None.")]));
+  const ends = automaton.accepting[picked] ? "may" : "may not";
+  byId("state-note").textContent = `In ${stop.name}, a word ${ends} end here.`;
 }
 
-// The states that the word passes, up to its first forbidden step.
-function run(table) {
-  const states = [0];
-  for (const symbol of word) {
-    const next = successor(table, states.at(-1), symbol);
-    if (next < 0) break;
-    states.push(next);
-  }
-  return states;
+function pick(state) {
+  picked = state;
+  if (byId("state").valueAsNumber !== state) byId("state").value = state;
+  byId("edges").hidden = !automaton;
+  if (automaton) listEdges();
+  draw();
 }
 
-function outcome(table, states) {
-  const [state, symbol] = [states.at(-1), word[states.length - 1]];
+// The tracing box.
+
+function outcome() {
+  const [state, symbol] = [passed.at(-1), word[passed.length - 1]];
   if (symbol !== undefined) {
-    const why = indexOf.has(symbol) ? `is forbidden in state ${state}` : "is an unknown symbol";
-    return ["rejected", `Rejected at symbol ${states.length}: ${show(symbol)} ${why}.`];
+    const why = alphabet.known.has(symbol) ? `is forbidden in state ${state}` : "is an unknown symbol";
+    return ["rejected", `Rejected by ${stop.name} at symbol ${passed.length}: ${show(symbol)} ${why}.`];
   }
   const it = word.length ? "it" : "the empty string";
-  if (table.accepting[state]) return ["accepted", `Accepted: ${it} ends in state ${state}.`];
-  return ["unfinished", `Rejected: ${it} ends early, in state ${state}.`];
+  return automaton.accepting[state]
+    ? ["accepted", `Accepted by ${stop.name}: ${it} ends in state ${state}.`]
+    : ["unfinished", `Rejected by ${stop.name}: ${it} ends early, in state ${state}.`];
 }
 
-function listPath(states) {
-  const first = Math.max(0, states.length - SHOWN_STEPS);
-  const items = first ? [element("li", "…")] : [];
-  for (let at = first; at < states.length; at++) {
-    items.push(element("li", states[at], "at"));
-    const kind = at + 1 < states.length ? "step" : "step bad";
-    if (at < word.length) items.push(element("li", show(word[at]), kind));
+// The steps around the disputed one, or else the last ones.
+function listPath() {
+  const disputed = evidence?.position ?? -1;
+  const reached = Math.max(passed.length, disputed + 1);
+  const end = disputed < 0 ? reached : Math.min(reached, disputed + SHOWN_STEPS / 2);
+  const first = Math.max(0, end - SHOWN_STEPS);
+  const items = first ? [element("li", "", "…")] : [];
+  for (let at = first; at < end; at++) {
+    if (at < passed.length) items.push(element("li", "at", passed[at]));
+    const allowed = at < word.length ? at + 1 < passed.length : automaton.accepting[passed[at]];
+    const kind = `step${allowed ? "" : " bad"}${at === disputed ? " disputed" : ""}`;
+    if (at < word.length) items.push(element("li", kind, show(word[at])));
+    else if (at === disputed) items.push(element("li", kind, element("i", "", "stop")));
   }
-  byId("path").replaceChildren(...items);
+  byId("path").replaceChildren(...items, ...(end < reached ? [element("li", "", "…")] : []));
 }
 
-function listChoices(table, states) {
-  const prefix = word.slice(0, states.length - 1);
-  const allowed = data.symbols.filter((symbol) => successor(table, states.at(-1), symbol) >= 0);
-  const buttons = allowed.slice(0, SHOWN_CHOICES).map((symbol) => {
-    const button = element("button", show(symbol));
-    button.onclick = () => {
-      setWord([...prefix, symbol]);
-      (byId("next").querySelector("button") ?? input).focus({ preventScroll: true });
-    };
-    return button;
-  });
+function listChoices() {
+  const prefix = word.slice(0, passed.length - 1);
+  const allowed = data.symbols.filter((symbol) => automaton.successor(passed.at(-1), symbol) >= 0);
+  const buttons = allowed.slice(0, SHOWN_CHOICES).map((symbol) => button(show(symbol), () => {
+    setWord([...prefix, symbol]);
+    input.focus({ preventScroll: true });
+  }));
   const more = allowed.length - buttons.length;
   const lead = prefix.length < word.length ? "Expected:" : "Next:";
   byId("next").replaceChildren(
-    element("span", allowed.length ? lead : "No symbol may follow."),
+    element("span", "", allowed.length ? lead : "No symbol may follow."),
     ...buttons,
-    element("span", more ? `and ${more} more` : ""),
-  );
-}
-
-function markPath(states) {
-  const passed = new Set(states.map(String));
-  const edges = new Set(states.slice(1).map((state, at) => `${states[at]} ${state}`));
-  for (const edge of picture.querySelectorAll(".edge")) {
-    edge.classList.toggle("on", edges.has(edge.dataset.edge));
-    edge.classList.toggle("onward", edge.dataset.edge.startsWith(`${states.at(-1)} `));
-  }
-  const crowded = picture.querySelectorAll(".edge").length > CROWDED_EDGES;
-  picture.classList.toggle("crowded", crowded && word.length > 0);
-  for (const node of picture.querySelectorAll(".state")) {
-    node.classList.toggle("on", passed.has(node.dataset.state));
-    node.classList.toggle("here", node.dataset.state === String(states.at(-1)));
-  }
-  const here = picture.querySelector(".here")?.getBoundingClientRect();
-  if (!here) return;
-  const frame = picture.getBoundingClientRect();
-  picture.scrollBy(
-    here.x + here.width / 2 - frame.x - frame.width / 2,
-    here.y + here.height / 2 - frame.y - frame.height / 2,
+    element("span", "", more ? `and ${more} more, listed with the diagram` : ""),
   );
 }
 
 function trace() {
-  const table = data.languages[language].table;
-  input.disabled = !table;
-  const states = table ? run(table) : [];
-  const [className, textContent] = table
-    ? outcome(table, states)
-    : ["", "This automaton is too large to trace here; use lamfa check."];
-  Object.assign(byId("outcome"), { className, textContent });
-  listPath(states);
-  if (table) listChoices(table, states);
-  else byId("next").replaceChildren();
-  markPath(states);
+  input.disabled = !automaton;
+  passed = automaton?.run(word) ?? [0];
+  const [kind, textContent] = automaton
+    ? outcome()
+    : ["", "The result is too large to trace here; use lamfa check."];
+  // Where the model differs, "accepted" is no good news, and is not green.
+  Object.assign(byId("outcome"), { className: evidence ? "" : kind, textContent });
+  Object.assign(byId("answers"), { hidden: !evidence, textContent: evidence?.note ?? "" });
+  for (const id of ["path", "next"]) byId(id).replaceChildren();
+  if (automaton) listPath();
+  if (automaton) listChoices();
+  pick(passed[evidence?.position] ?? passed.at(-1));
 }
 
-function setWord(symbols) {
-  word = symbols;
-  input.value = spell(symbols);
+function setWord(symbols, known = null) {
+  [word, evidence, input.value] = [symbols, known, alphabet.spell(symbols)];
   trace();
 }
 
-function scalePicture() {
-  const svg = pictures[language];
-  const { width, height } = svg.viewBox.baseVal;
-  const room = [picture.offsetWidth - 2, picture.offsetHeight - 2];
-  const fit = Math.min(room[0] / width, room[1] / height, LARGEST_SCALE);
-  const fits = fit >= 1 || (fitted ?? fit >= SMALLEST_READABLE);
-  const scale = fits ? fit : fitted === false ? 1 : 0.8;
-  Object.assign(svg.style, { width: `${width * scale}px`, height: `${height * scale}px` });
-  Object.assign(byId("zoom"), {
-    hidden: fit >= 1,
-    textContent: fits ? "Actual size" : "Fit all",
-    onclick: () => {
-      fitted = !fits;
-      scalePicture();
-      trace();
-    },
-  });
+// The slider.
+
+function comparison() {
+  if (stop.id === data.chosen) return "This is the result.";
+  if (stop.note) return stop.note;
+  if (stop.dfa === 0) return "The same language as the result.";
+  const found = automatonOf(0) ? automaton.differences(automatonOf(0)) : {};
+  const parts = ["accepts", "rejects"].filter((verb) => found[verb])
+    .map((verb) => `${verb} ${alphabet.quote(found[verb])}`);
+  return parts.length ? `Unlike the result, it ${parts.join(" and ")}.` : "Not the result's language.";
 }
 
-function showStop(index) {
-  const stop = data.stops[index];
-  const regex = data.languages[stop.language].regex;
-  language = stop.language;
-  slider.value = index;
-  slider.setAttribute("aria-valuetext", stop.size);
-  byId("size").textContent = stop.size;
-  byId("stop").replaceChildren(stop.note, element("code", regex ?? ""));
-  byId("showing").hidden = language === 0;
-  for (const dot of document.querySelectorAll("[data-point]")) {
-    dot.classList.toggle("on", Number(dot.dataset.point) === stop.point);
+function regexNote() {
+  const { regex, reason } = data.languages[stop.dfa];
+  if (stop.dfa === 0) return element("span", "hint", "");
+  if (regex === null) return element("span", "hint", `It has no regex: ${reason}.`);
+  return element("span", "", "Its regex: ", element("code", "", regex || "(empty)"));
+}
+
+function showStop(id) {
+  slider.value = data.stops.findIndex((x) => x.id === id);
+  stop = data.stops[slider.value];
+  automaton = automatonOf(stop.dfa);
+  evidence = null;
+  const other = id !== data.chosen;
+  slider.ariaValueText = byId("size").textContent = stop.label;
+  byId("stop").replaceChildren(comparison(), regexNote());
+  byId("back").hidden = !other;
+  for (const tag of document.querySelectorAll(".which")) {
+    tag.textContent = stop.name[0].toUpperCase() + stop.name.slice(1) + (other ? ", not the result" : "");
+    tag.classList.toggle("other", other);
   }
-  picture.replaceChildren(pictures[language]);
-  scalePicture();
+  document.querySelectorAll("#frontier .dot, #hypotheses .dot")
+    .forEach((dot, index) => dot.classList.toggle("on", index === stop.dot));
   trace();
 }
 
 function start() {
   document.documentElement.classList.add("live");
   const { width, height } = pictures[0].viewBox.baseVal;
-  const scale = Math.max(Math.min(picture.offsetWidth / width, LARGEST_SCALE), SMALLEST_READABLE);
-  // A fixed height keeps the slider under the pointer while the picture changes.
-  picture.style.height = `${Math.min(Math.max(height * scale + 4, 190), 520)}px`;
-  picture.style.maxHeight = "none";
-  if (spaced) byId("word-label").textContent = "Type symbols, with spaces between them";
+  const scale = Math.max(Math.min(picture.clientWidth / width, LARGEST_FIT), SMALLEST_READABLE);
+  // Fixed heights keep the slider under the pointer while the automaton changes.
+  picture.style.height = `${Math.min(Math.max(height * scale + 4, 240), 480, 0.6 * innerHeight)}px`;
+  if (alphabet.spaced) byId("word-label").textContent = "Type symbols, with spaces between them";
   slider.disabled = data.stops.length < 2;
-  slider.oninput = () => showStop(Number(slider.value));
-  byId("back").onclick = () => showStop(chosen);
+  slider.oninput = () => showStop(data.stops[slider.value].id);
+  byId("back").onclick = () => showStop(data.chosen);
+  byId("zoom-in").onclick = () => viewer.zoom(1.4);
+  byId("zoom-out").onclick = () => viewer.zoom(1 / 1.4);
+  byId("fit").onclick = () => viewer.fit();
+  byId("nearby").onclick = () => {
+    nearby = true;
+    draw();
+  };
+  byId("overview").onclick = () => {
+    nearby = false;
+    pick(pictures[stop.dfa].querySelector(`[data-state="${picked}"]`) ? picked : 0);
+  };
+  byId("state").oninput = ({ target }) => {
+    if (automaton.has(target.valueAsNumber)) pick(target.valueAsNumber);
+    else if (target.value) byId("state-note").textContent = `There is none in ${stop.name}. Below is state ${picked}.`;
+  };
   input.oninput = () => {
-    word = split(input.value);
+    [word, evidence] = [alphabet.read(input.value), null];
     trace();
   };
-  for (const button of document.querySelectorAll("[data-word]")) {
-    button.onclick = () => {
-      showStop(chosen);
-      setWord(data.disagreements[button.dataset.word]);
-      input.focus();
+  for (const listed of document.querySelectorAll("[data-word]")) {
+    listed.onclick = () => {
+      const { word, stop, note, position } = listed.dataset;
+      showStop(Number(stop));
+      setWord(JSON.parse(word), { note, position: position && Number(position) });
+      input.focus({ preventScroll: true });
+      byId("tracer").scrollIntoView({ block: "nearest" });
     };
   }
-  new ResizeObserver(scalePicture).observe(picture, { box: "border-box" });
-  showStop(chosen);
+  byId("hidden")?.addEventListener("pointerover", ({ target, currentTarget }) => {
+    const state = target.closest(".dot")?.textContent;
+    for (const dot of currentTarget.querySelectorAll(".dot")) {
+      dot.classList.toggle("faded", Boolean(state) && dot.textContent !== state);
+    }
+  });
+  showStop(data.chosen);
+  new ResizeObserver(() => {
+    viewer.svg = null;
+    draw();
+  }).observe(picture);
 }
 
 start();

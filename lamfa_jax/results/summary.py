@@ -50,7 +50,3 @@ def percent(share: float) -> str:
 def printable(text: str) -> str:
     """The text with its control characters escaped, as `re` would read them."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def detail_rows(result: "object") -> list[Row]:
-    return list(result.detail_rows())  # type: ignore[attr-defined]
