@@ -18,6 +18,7 @@ from lamfa_jax.teachers.extras import import_extra
 
 MAX_PROMPT = 100_000  # Characters in a file.
 _SHOWN_PROMPT = 40
+_ALPHABET_SHARE, _LEAST_SHARE = 0.25, 0.1  # Of --time_limit.
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\"}
 USAGE = r"""Extracts the automaton of what a Hugging Face model writes after a prompt.
 
@@ -111,5 +112,9 @@ def _extract(request: Request, prompt: str, arguments: dict[str, Any]) -> Result
 
         if not sys.stderr.isatty():
             import_extra("transformers", "hf").logging.disable_progress_bar()
-        params, model = from_hf(request.hf_model, prompt=prompt, stop=unescaped(request.stop))
+        limit, stop = arguments["time_limit"], unescaped(request.stop)
+        share = _ALPHABET_SHARE * limit
+        params, model = from_hf(request.hf_model, prompt=prompt, stop=stop, time_limit=share)
+        # If one slow call has used up the time, extraction still needs some to give an answer.
+        arguments = arguments | {"time_limit": max(limit - model.seconds, _LEAST_SHARE * limit)}
         return extract_dfa(params, model, max_len=request.max_len, progress=progress, **arguments)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, PDFA
-from lamfa_jax.cli import check, flag_groups
+from lamfa_jax.cli import check
 from lamfa_jax.cli.main import main
 from lamfa_jax.results.calibration import threshold_for
 from lamfa_jax.results.checker import Checker
@@ -220,6 +220,8 @@ def test_a_pipe_is_answered_line_by_line_without_jax():
 
 def test_every_flag_is_in_the_help_and_the_guide(capsys):
     assert main(["check", "--help"]) == 0
-    shown, guide = capsys.readouterr().out, (ROOT / "docs" / "your-data.md").read_text("utf-8")
-    for name in flag_groups.define(check.GROUPS):
-        assert f"  --{name}" in shown and f"`--{name}" in guide
+    shown = capsys.readouterr().out
+    for group, page in zip(check.GROUPS, ("command-line.md", "your-data.md"), strict=True):
+        guide = (ROOT / "docs" / page).read_text("utf-8")
+        for name in group.names:
+            assert f"  --{name}" in shown and re.search(f"`--(no)?{name}", guide)
