@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from experiments.classifiers import baselines
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
-from lamfa_jax.learners.lstar import baselines
 from lamfa_jax.learners.lstar.api import extract_lstar
 from lamfa_jax.teachers.acceptor import Acceptor
 from lamfa_jax.teachers.extras import import_extra
