@@ -3,8 +3,11 @@
 import re
 from collections.abc import Collection
 
+import numpy as np
+
 from lamfa_jax.automata.dfa import DFA
 
+MAX_TOTAL_EDGES = 1_000_000
 _START = "__start0"
 _OPENING = re.compile(
     r"((?:\s|//[^\n]*|/\*.*?\*/|^#[^\n]*)*+)(?:strict\s+)?(?:di)?graph\b", re.I | re.M | re.S
@@ -21,6 +24,7 @@ _OUTPUT_LABEL = re.compile(r".+/.+|(.+:)?[01]\.[0-9e-]+")
 def to_aalpy_dot(dfa: DFA) -> str:
     """Every state and edge, the rejecting sink's too, since AALpy wants a total table.
 
+    Past a million edges, those into the sink are left out, as they are then nearly all there is.
     Raises ValueError if AALpy would fail on a symbol, or take two for one.
     """
     labels = ["".join(map(_escape, symbol)) for symbol in dfa.symbols]
@@ -33,8 +37,10 @@ def to_aalpy_dot(dfa: DFA) -> str:
     lines = ["digraph automaton {", "rankdir=LR;"]
     for state, accepting in enumerate(dfa.accepting):
         lines.append(f's{state} [label="s{state}", shape={"double" * int(accepting)}circle];')
-    for state, row in enumerate(dfa.delta.tolist()):
-        lines += [f's{state} -> s{q} [label="{x}"];' for x, q in zip(labels, row, strict=True)]
+    shown = dfa.live | (dfa.delta.size <= MAX_TOTAL_EDGES)
+    for state, row in enumerate(dfa.delta):
+        columns = np.flatnonzero(shown[row]).tolist()
+        lines += [f's{state} -> s{row.item(x)} [label="{labels[x]}"];' for x in columns]
     lines += [f'{_START} [label="", shape=none];', f'{_START} -> s0 [label=""];', "}\n"]
     return "\n".join(lines)
 

@@ -79,7 +79,7 @@ def to_att(automaton: DFA | PDFA) -> str:
     labels = [f"{field}\t{field}" for field in map(_field, automaton.symbols)]
     lines = []
     for state in reachable(np.where(probs[:, :-1] > 0, automaton.delta, 0)):
-        targets = automaton.delta[state].tolist()
+        targets = automaton.delta[state]
         for column in np.flatnonzero(probs[state]).tolist():
             edge = f"\t{targets[column]}\t{labels[column]}" if column < len(labels) else ""
             weight = f"\t{abs(math.log(probs[state, column]))!r}" * isinstance(automaton, PDFA)

@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-import operator
-from collections.abc import Iterable
+import functools
+from collections.abc import Hashable
 
 import numpy as np
 
-from lamfa_jax.automata.dfa import DFA, witnesses
-from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.explore import StateLimitError, distances
 from lamfa_jax.automata.pattern import (
     FINAL,
     START,
@@ -18,8 +18,9 @@ from lamfa_jax.automata.pattern import (
     is_wildcard,
     named_characters,
 )
+from lamfa_jax.automata.product import Language, witnesses
 from lamfa_jax.automata.spelling import spellings
-from lamfa_jax.automata.subsets import EPSILON, closure, determinize
+from lamfa_jax.automata.subsets import EPSILON, determinize
 from lamfa_jax.automata.table import Word
 
 MAX_EDGES = 2_000_000
@@ -33,12 +34,13 @@ class Differences:
     only_second: tuple[Word, ...]
 
 
-def differences(first: DFA, second: DFA, count: int) -> Differences:
+def differences(first: DFA | Language, second: DFA, count: int) -> Differences:
     """Up to `count` words in each direction. Among equal lengths, they are in sorted order."""
+    ours, theirs = first.language() if isinstance(first, DFA) else first, second.language()
     symbols = sorted({*first.symbols, *second.symbols})
     return Differences(
-        witnesses(first, second, symbols, operator.gt, count),
-        witnesses(first, second, symbols, operator.lt, count),
+        witnesses(ours, theirs, symbols, count),
+        witnesses(theirs, ours, symbols, count),
     )
 
 
@@ -50,44 +52,38 @@ def two_regexes(first: Pattern, second: Pattern, count: int) -> tuple[DFA, DFA]:
     return DFA(tuple(chars), *first.table(chars)), DFA(tuple(chars), *second.table(chars))
 
 
-def with_regex(dfa: DFA, pattern: Pattern, count: int) -> tuple[DFA, DFA]:
+def with_regex(dfa: DFA, pattern: Pattern, count: int) -> tuple[Language, DFA]:
     """The two as automata over characters, enough to show the `count` shortest differences.
 
     A pattern may match text that no word of the automaton spells, so they are compared as
     text. Wildcards range only over the characters of the two sides, so that `.*0` can equal a
     binary automaton, and over whole symbols, so that `open.*close` can equal one of events.
     """
-    text = spelled_out(dfa)
+    text, texts = _spelled_out(dfa), spellings(dfa.symbols)
     named = set().union(*(named_characters(x) for x in pattern.atoms if not is_wildcard(x)))
     foreign = "".join(sorted(named.difference(text.symbols)))
     chars = tuple(sorted({*text.symbols, *_representatives(foreign, pattern.atoms, count)}))
     table = None
-    if pattern.has_wildcard and text is not dfa:
-        table = _with_whole_symbols(pattern, spellings(dfa.symbols), chars)
+    if pattern.has_wildcard and any(len(x) > 1 for x in texts):
+        table = _with_whole_symbols(pattern, texts, chars)
     return text, DFA(chars, *(table or pattern.table(chars)))
 
 
-def spelled_out(dfa: DFA) -> DFA:
-    """The automaton over characters that accepts the words of `dfa` as its regex writes them."""
-    texts = spellings(dfa.symbols)
-    if all(len(text) == 1 for text in texts):
-        return dfa
-    steps = np.argwhere(dfa.live[:, None] & dfa.live[dfa.delta]).tolist()
-    edges = _tries([(q, texts[x], int(dfa.delta[q, x])) for q, x in steps], len(dfa.delta))
-    return DFA.from_edges(
-        sorted(set("".join(texts))), edges, np.flatnonzero(dfa.accepting).tolist()
-    )
+def _spelled_out(dfa: DFA) -> Language:
+    """The words of `dfa` over characters, as its regex writes them."""
+    whole, text = dfa.language(), dict(zip(dfa.symbols, spellings(dfa.symbols), strict=True))
 
+    # Inside a symbol, a state is the set of (rest of a symbol's text, the state after it).
+    @functools.cache
+    def steps(state: int | frozenset[tuple[str, Hashable]]) -> dict[str, Hashable]:
+        if isinstance(state, int):
+            state = frozenset((text[x], target) for x, target in whole.steps(state).items())
+        rests: dict[str, dict[str, Hashable]] = collections.defaultdict(dict)
+        for rest, target in state:
+            rests[rest[0]][rest[1:]] = target
+        return {char: left.get("", frozenset(left.items())) for char, left in rests.items()}
 
-def _tries(steps: Iterable[tuple[int, str, int]], size: int) -> dict[tuple[int, str], int]:
-    """Splits edges that read texts, none of which begins another. New states start at `size`."""
-    edges: dict[tuple[int, str], int] = {}
-    for state, text, target in steps:
-        for char in text[:-1]:
-            state = edges.setdefault((state, char), size)
-            size += state == size
-        edges[state, text[-1]] = target
-    return edges
+    return Language(tuple(sorted(set("".join(text.values())))), steps, whole.finals)
 
 
 def _representatives(chars: str, atoms: list[str], count: int) -> set[str]:
@@ -109,17 +105,18 @@ def _with_whole_symbols(
     None if the pattern names a character that no such match uses, as the p of `view|p.y`:
     it then has a symbol of its own, which only its wildcards can complete.
     """
-    trie: dict[int, dict[str, int]] = collections.defaultdict(dict)
-    for (node, char), onward in _tries([(0, text, 0) for text in texts], 1).items():
-        trie[node][char] = onward
+    trie: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    for text in texts:
+        for end, char in enumerate(text):
+            trie[text[:end]][char] = text[: (end + 1) % len(text)]
     column = {char: index for index, char in enumerate(chars)}
     matched = [set(compiled(atom).findall("".join(chars))) for atom in pattern.atoms]
     named = [set() if is_wildcard(x) else m for x, m in zip(pattern.atoms, matched, strict=True)]
     leaving = collections.defaultdict(list)
     for source, atom, target in pattern.edges:
         leaving[source].append((atom, target))
-    # Pairs of the pattern's state and the place in a symbol, which is 0 between symbols.
-    pairs, edges = [(START, 0), (FINAL, 0)], []
+    # Pairs of the pattern's state and what has been read of a symbol.
+    pairs, edges = [(START, ""), (FINAL, "")], []
     number = {pair: index for index, pair in enumerate(pairs)}
     arriving = collections.defaultdict(list)
     for source, (state, node) in enumerate(pairs):
@@ -127,7 +124,7 @@ def _with_whole_symbols(
             steps = [(EPSILON, node)]
             if atom != EPSILON:
                 steps = [(column[x], to) for x, to in trie[node].items() if x in matched[atom]]
-                steps += [(column[x], 0) for x in named[atom] if node == 0]
+                steps += [(column[x], "") for x in named[atom] if not node]
             for label, onward in steps:
                 if (index := number.setdefault((target, onward), len(pairs))) == len(pairs):
                     pairs.append((target, onward))
@@ -135,7 +132,7 @@ def _with_whole_symbols(
                 arriving[index].append(source)
             if len(edges) > MAX_EDGES:
                 raise StateLimitError(f"the regex's wildcards need more than {MAX_EDGES:,} edges")
-    live = closure([FINAL], arriving)
+    live = distances([FINAL], arriving)
     edges = [edge for edge in edges if edge[2] in live]
     used = {(pairs[source][0], label) for source, label, _ in edges}
     wanted = {

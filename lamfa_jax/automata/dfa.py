@@ -2,27 +2,17 @@
 
 import dataclasses
 import functools
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from lamfa_jax import views
 from lamfa_jax.automata import table
-from lamfa_jax.automata.explore import (
-    MAX_TABLE_CELLS,
-    StateLimitError,
-    check_table_size,
-    distance_to,
-    explore,
-    reachable,
-    shortest_paths,
-)
+from lamfa_jax.automata.explore import check_table_size, distance_to, reachable
 from lamfa_jax.automata.partition import equivalence_classes
 from lamfa_jax.automata.pattern import Pattern
+from lamfa_jax.automata.product import Language, witnesses
 from lamfa_jax.automata.table import Word
-
-MAX_STATE_PAIRS = 2_000_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +50,7 @@ class DFA:
         sink = max(states) + 1
         column = {symbol: index for index, symbol in enumerate(symbols)}
         check_table_size(sink, len(symbols))
-        delta = np.full((sink + 1, len(symbols)), sink)
+        delta = np.full((sink + 1, len(symbols)), sink, np.int32)
         for (state, symbol), target in edges.items():
             if symbol not in column:
                 raise ValueError(f"state {state} has an edge on the unknown symbol {symbol!r}")
@@ -114,19 +104,30 @@ class DFA:
         """
         if "_is_minimal" in self.__dict__:
             return self
-        block = equivalence_classes(self.delta, self.accepting)
-        member = np.unique(block, return_index=True)[1]
-        rows = block[self.delta[member]]
-        blocks = reachable(rows, int(block[0]))
-        number = np.zeros(len(rows), np.int32)
-        number[blocks] = np.arange(len(blocks))
-        delta = number[rows[blocks]]
-        accepting = self.accepting[member[blocks]]
-        is_sink = ~accepting & (delta == np.arange(len(delta))[:, None]).all(axis=1)
-        order = np.argsort(is_sink, kind="stable")
-        small = DFA(self.symbols, np.argsort(order)[delta[order]], accepting[order])
-        small.__dict__["_is_minimal"] = True
+        block = equivalence_classes(self.delta, self.accepting).astype(np.int32)
+        states = np.array(reachable(self.delta))
+        members = states[np.sort(np.unique(block[states], return_index=True)[1])]
+        rows, accepting = block[self.delta[members]], self.accepting[members]
+        live = accepting | (rows != block[members, None]).any(axis=1)
+        order = np.argsort(~live, kind="stable")
+        number = np.zeros_like(block)
+        number[block[members[order]]] = np.arange(len(order))
+        small = DFA(self.symbols, number[rows[order]], accepting[order])
+        small.__dict__.update(
+            _is_minimal=True, live=table.frozen("", live[order], bool, live.shape)
+        )
         return small
+
+    def steps(self, state: int) -> dict[str, int]:
+        """A state's edges into live states, as `{symbol: successor}`."""
+        row = self.delta[state]
+        return {self.symbols[x]: row.item(x) for x in self.live[row].nonzero()[0].tolist()}
+
+    def language(self) -> Language:
+        """The minimal automaton, as comparisons read it."""
+        small = self.minimize()
+        finals = set(np.flatnonzero(small.accepting).tolist())
+        return Language(self.symbols, functools.cache(small.steps), finals)
 
     def difference(self, other: "DFA") -> Word | None:
         """A shortest word in just one of the two languages, or None if they are equal."""
@@ -136,7 +137,8 @@ class DFA:
                 "use result.dfa or DFA.from_regex(pattern)"
             )
         symbols = tuple(dict.fromkeys(self.symbols + other.symbols))
-        return next(iter(witnesses(self, other, symbols, operator.ne, 1)), None)
+        words = witnesses(self.language(), other.language(), symbols, 1, both_ways=True)
+        return words[0] if words else None
 
     def over(self, symbols: Sequence[str]) -> "DFA":
         """The minimal table, and a sink, for the words over `symbols`. A new symbol rejects."""
@@ -150,37 +152,3 @@ def widened_table(dfa: DFA, symbols: Sequence[str]) -> tuple[list[list[int]], li
     """`dfa.over(symbols)` as lists."""
     wide = dfa.over(symbols)
     return wide.delta.tolist(), wide.accepting.tolist()
-
-
-def witnesses(
-    first: DFA,
-    second: DFA,
-    symbols: Sequence[str],
-    differ: Callable[[bool, bool], bool],
-    count: int,
-) -> tuple[Word, ...]:
-    """The first `count` words on which the two answers `differ`, by length and then as `symbols`.
-
-    The product is explored breadth-first, so once `count` of its states differ, those before
-    them hold every path that is needed.
-    """
-    ours, theirs = first.over(symbols), second.over(symbols)
-    size, goals = len(theirs.delta), []
-    scaled = ours.delta.astype(np.int64) * size
-    we_accept, they_accept = ours.accepting.tolist(), theirs.accepting.tolist()
-
-    def successors(pair: int) -> list[int]:
-        nonlocal wanted
-        p, q = divmod(pair, size)
-        goals.append(wanted > 0 and differ(we_accept[p], they_accept[q]))
-        row = (scaled[p] + theirs.delta[q]).tolist() if wanted else [pair] * len(symbols)
-        wanted -= goals[-1]
-        return row
-
-    wanted, limit = count, min(MAX_STATE_PAIRS, MAX_TABLE_CELLS // max(len(symbols), 1))
-    try:
-        _, delta = explore(0, successors, max_states=limit)
-    except StateLimitError:
-        raise StateLimitError(f"comparing takes more than {limit:,} pairs of states") from None
-    paths = shortest_paths(np.array(goals), delta, count) if any(goals) else []
-    return tuple(tuple(symbols[column] for column in path) for path in paths)

@@ -1,8 +1,9 @@
 """The breadth-first walk behind subset construction, products and renumbering."""
 
 import array
+import collections
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 Node = TypeVar("Node", bound=Hashable)
 
 MAX_STATES = 20_000
-MAX_TABLE_CELLS = 20_000_000
+MAX_TABLE_CELLS = 100_000_000
 
 
 class StateLimitError(ValueError):
@@ -53,17 +54,13 @@ def check_table_size(num_states: int, num_symbols: int) -> None:
         )
 
 
-def explore(
-    start: Node, successors: Callable[[Node], Iterable[Node]], *, max_states: int = MAX_STATES
+def walk(
+    start: Node, successors: Callable[[Node], Iterable[Node]], max_states: int
 ) -> tuple[list[Node], np.ndarray]:
-    """Numbers the nodes reachable from `start` breadth-first.
-
-    `successors` gives one node per symbol. Returns the nodes in order and their
-    [Q, V] transition table.
-    """
+    """The nodes reachable from `start`, breadth-first, and the number of each successor met."""
     number = {start: 0}
     nodes = [start]
-    rows = array.array("i")
+    targets = array.array("i")
     for node in nodes:
         for target in successors(node):
             if target not in number:
@@ -71,21 +68,40 @@ def explore(
                     raise StateLimitError(f"the automaton needs more than {max_states:,} states")
                 number[target] = len(nodes)
                 nodes.append(target)
-            rows.append(number[target])
-    return nodes, np.array(rows, np.int32).reshape(len(nodes), -1)
+            targets.append(number[target])
+    return nodes, np.array(targets, np.int32)
 
 
-def reachable(delta: np.ndarray, start: int = 0) -> list[int]:
+def explore(
+    start: Node, successors: Callable[[Node], Iterable[Node]], *, max_states: int = MAX_STATES
+) -> tuple[list[Node], np.ndarray]:
+    """The nodes of `walk` and their [Q, V] table, where `successors` gives one node a symbol."""
+    nodes, targets = walk(start, successors, max_states)
+    return nodes, targets.reshape(len(nodes), -1)
+
+
+def reachable(delta: np.ndarray) -> list[int]:
     """The states of a table in the order of `explore`, but a whole row at a time."""
-    unseen = np.ones(len(delta), bool)
-    unseen[start] = False
-    states = [start]
+    unseen = np.arange(len(delta)) > 0
+    states = [0]
     for state in states:
         row = delta[state]
         new = row[unseen[row]]
         unseen[new] = False
         states += dict.fromkeys(new.tolist())
     return states
+
+
+def distances(starts: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) -> dict[Node, int]:
+    """The fewest steps from one of `starts` to each node that they reach."""
+    distance = dict.fromkeys(starts, 0)
+    queue = list(distance)
+    for node in queue:
+        for target in neighbours.get(node, ()):
+            if target not in distance:
+                distance[target] = distance[node] + 1
+                queue.append(target)
+    return distance
 
 
 def distance_to(
@@ -98,18 +114,11 @@ def distance_to(
     # A step into a state that loops on every symbol, short of the goal, leads nowhere.
     useful = (goal | (delta != np.arange(len(delta))[:, None]).any(axis=1))[delta]
     sources, columns = np.nonzero(useful if usable is None else useful & usable)
-    targets = delta[sources, columns]
-    order = np.argsort(targets, kind="stable")
-    bounds = np.searchsorted(targets[order], np.arange(len(goal) + 1)).tolist()
-    arriving = sources[order].tolist()
-    distance = np.where(goal, 0.0, np.inf).tolist()
-    queue = np.flatnonzero(goal).tolist()
-    for state in queue:
-        for source in arriving[bounds[state] : bounds[state + 1]]:
-            if distance[source] > distance[state] + 1:
-                distance[source] = distance[state] + 1
-                queue.append(source)
-    return np.array(distance)
+    arriving = collections.defaultdict(list)
+    for source, target in zip(sources.tolist(), delta[sources, columns].tolist(), strict=True):
+        arriving[target].append(source)
+    distance = distances(np.flatnonzero(goal).tolist(), arriving)
+    return np.array([distance.get(state, np.inf) for state in range(len(delta))], float)
 
 
 def access_words(delta: np.ndarray, usable: np.ndarray | None = None) -> dict[int, tuple[int, ...]]:
@@ -117,30 +126,9 @@ def access_words(delta: np.ndarray, usable: np.ndarray | None = None) -> dict[in
     words: dict[int, tuple[int, ...]] = {0: ()}
     queue = [0]
     for state in queue:
-        columns = (
-            range(delta.shape[1]) if usable is None else np.flatnonzero(usable[state]).tolist()
-        )
-        row = delta[state].tolist()
-        for column in columns:
-            if row[column] not in words:
-                words[row[column]] = (*words[state], column)
-                queue.append(row[column])
+        columns = np.arange(delta.shape[1]) if usable is None else np.flatnonzero(usable[state])
+        for column, target in zip(columns.tolist(), delta[state, columns].tolist(), strict=True):
+            if target not in words:
+                words[target] = (*words[state], column)
+                queue.append(target)
     return words
-
-
-def shortest_paths(goal: np.ndarray, delta: np.ndarray, count: int) -> list[list[int]]:
-    """The columns of the first `count` paths from state 0 to `goal`, by length and then in order.
-
-    A best-first search over prefixes, ranked by the length of their shortest completion.
-    """
-    distance = distance_to(goal, delta).tolist()
-    paths: list[list[int]] = []
-    queue = [(distance[0], "", 0)]  # As a `str`, a long prefix is quick to copy and compare.
-    while queue:
-        _, prefix, state = queue.pop(0)
-        if goal[state]:
-            paths.append([*map(ord, prefix)])
-        steps = [(distance[q], column, q) for column, q in enumerate(delta[state].tolist())]
-        queue += [(len(prefix) + 1 + d, prefix + chr(x), q) for d, x, q in steps if d < np.inf]
-        queue = sorted(queue)[: count - len(paths)]  # Each prefix in the queue yields a path.
-    return paths

@@ -4,8 +4,9 @@ r"""Reads the regular part of Python's `re` syntax into an NFA, by Thompson's co
 matches. An atom is what reads one character: `a`, `\x41`, `\w`, `[a-z]` or `.`.
 """
 
-import collections
+import dataclasses
 import functools
+import itertools
 import re
 import sys
 import warnings
@@ -13,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.automata.explore import StateLimitError, check_table_size
 from lamfa_jax.automata.spelling import spellings
 from lamfa_jax.automata.subsets import EPSILON, determinize
 
@@ -24,13 +25,18 @@ MAX_EDGES = 300_000
 MAX_DEFAULT_SYMBOLS = 5_000
 START, FINAL = 0, 1
 
-_ATOM = re.compile(
-    r"\[\^?+\]?+(?:\\.|[^]])*+\]|\\(?:0[0-7]{0,2}|[0-7]{3}|x..|u....|U.{8}|N\{.*?\}|.)|.", re.S
+_TOKEN = re.compile(
+    r"""(?P<group> \( (?: \?: | \?P<.*?> )? )
+    | (?P<start> \^ | \\A )
+    | (?P<end> \$ | \\[Zz] )
+    | (?P<quantifier> (?P<mark>[*+?])
+      | \{ (?!\}) (?P<low>[0-9]*) (?P<comma>,?) (?P<high>[0-9]*) \} )
+      (?: \? | (?P<possessive>\+) )?  # Laziness changes which match is found, not whether one is.
+    | [|)]
+    | (?P<atom> \[ \^?+ \]?+ (?: \\. | [^]] )*+ \]
+      | \\ (?: 0[0-7]{0,2} | [0-7]{3} | x.. | u.... | U.{8} | N\{.*?\} | . ) | . )""",
+    re.DOTALL | re.VERBOSE,
 )
-_GROUP = re.compile(r"\((?:\?:|\?P<.*?>)?")
-_ANCHOR = re.compile(r"(?P<start>\^|\\A)|\$|\\[Zz]")
-# Laziness changes which match is found, not whether there is one.
-_QUANTIFIER = re.compile(r"(?:([*+?])|\{(?!\})([0-9]*)(,?)([0-9]*)\})(?:\?|(\+))?")
 _COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _UNSUPPORTED = {
     "lookaround": re.compile(r"\(\?<?[=!]"),
@@ -72,10 +78,11 @@ class Pattern:
         except re.error as error:
             raise RegexError(error.msg, text, error.pos or 0) from None
         except (RecursionError, OverflowError, ValueError):
-            _Parser(text)  # Its limits say better what is too deep or too large, and where.
+            _tokens(text)  # Its limits say better what is too deep or too large, and where.
             raise RegexError("a number is too large", text, 0) from None
-        parser = _Parser(text)
-        self.atoms, self.edges = list(parser.atoms), _without_relays(parser.edges)
+        tokens = _tokens(text)
+        self.atoms = list(dict.fromkeys(token["atom"] for token in tokens if token["atom"]))
+        self.edges = _thompson(_parse(tokens), self.atoms)
         self.has_wildcard = any(map(is_wildcard, self.atoms))
 
     def default_symbols(self) -> tuple[str, ...]:
@@ -102,6 +109,7 @@ class Pattern:
             self.edges, [START], [FINAL], [*map(tuple, readers.values())]
         )
         column = {char: index for index, char in enumerate(readers)}
+        check_table_size(len(delta) - 1, len(symbols))
         by_symbol = np.empty((len(delta), len(symbols)), np.int32)
         for index, text in enumerate(texts):
             states = np.arange(len(delta))
@@ -143,120 +151,98 @@ def _without_complements(atom: str) -> str:
     return re.sub(r"\\(.)", lambda escape: r"\d" if escape[1] in "DSW" else escape[0], atom)
 
 
-def _without_relays(edges: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
-    """Skips the states that only pass on to another, so that all branches of a union end alike."""
-    ways_out = collections.Counter(source for source, _, _ in edges)
-    relays = {p: q for p, label, q in edges if label == EPSILON and ways_out[p] == 1 and p != START}
+def _tokens(text: str) -> list[re.Match[str]]:
+    """Splits a pattern, and refuses what is not regular or passes a limit."""
+    tokens, depth = list(_TOKEN.finditer(text)), 0
+    for token in tokens:
+        for name, form in _UNSUPPORTED.items():
+            if form.match(text, token.start()):
+                raise RegexError(f"{name} is not supported", text, token.start())
+        if token["possessive"]:
+            raise RegexError("a possessive quantifier is not supported", text, token.end() - 1)
+        if max(float(token["low"] or 0), float(token["high"] or 0)) > MAX_COUNT:
+            raise RegexError(f"a count may be at most {MAX_COUNT:,}", text, token.start())
+        depth += bool(token["group"]) - (token[0] == ")")
+        if depth > MAX_NESTING:
+            raise RegexError(f"groups may nest at most {MAX_NESTING} deep", text, token.start())
+    return tokens
 
-    def landing(state: int) -> int:
-        while state in relays:
-            state = relays[state]
-        return state
 
-    return [(p, label, landing(q)) for p, label, q in edges if p not in relays]
+@dataclasses.dataclass
+class _Item:
+    """An atom, an anchor or a group of options, and how often it may repeat."""
+
+    token: re.Match[str]
+    options: list[list["_Item"]]
+    counts: tuple[int, int | None] = (1, 1)
 
 
-class _Parser:
-    """Recursive descent over a well-formed pattern, from `at` on.
+def _parse(tokens: list[re.Match[str]]) -> list[list[_Item]]:
+    """The options of a well-formed pattern."""
+    groups: list[list[list[_Item]]] = [[[]]]
+    for token in tokens:
+        sequence = groups[-1][-1]
+        if token["quantifier"]:
+            low, high = int(token["low"] or 0), int(token["high"]) if token["high"] else None
+            sequence[-1].counts = _COUNTS.get(token["mark"], (low, high if token["comma"] else low))
+        elif token[0] == "|":
+            groups[-1].append([])
+        elif token[0] == ")":
+            groups.pop()
+        else:
+            sequence.append(_Item(token, [[]]))
+            if token["group"]:
+                groups.append(sequence[-1].options)
+    return groups[0]
 
-    Each method adds the states and edges of what it reads, and returns their start and end.
+
+def _thompson(options: list[list[_Item]], atoms: list[str]) -> list[tuple[int, int, int]]:
+    """Builds backwards: each part is given the state after it, and returns the one before it.
+
+    Only an anchor that nothing can precede (or follow) always holds in a full match, so `first`
+    says whether a part begins the pattern.
     """
+    labels = {atom: label for label, atom in enumerate(atoms)}
+    edges: list[tuple[int, int, int]] = []
+    unused = itertools.count(FINAL + 1)
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.at = self.size = 0
-        self.atoms: dict[str, int] = {}
-        self.edges: list[tuple[int, int, int]] = []
-        self.starts: list[int] = []  # Where each `^` or `\A` stands.
-        self.ends: list[int] = []  # Where each `$` or `\Z` stands.
-        self.alternation(depth=0)
-
-    def match(self, token: re.Pattern[str]) -> re.Match[str] | None:
-        if found := token.match(self.text, self.at):
-            self.at = found.end()
-        return found
-
-    def new_states(self) -> tuple[int, int]:
-        self.size += 2
-        return self.size - 2, self.size - 1
-
-    def link(self, source: int, target: int) -> None:
-        self.edges.append((source, EPSILON, target))
-
-    def alternation(self, depth: int) -> tuple[int, int]:
-        """Reads up to and including the closing bracket, or to the end of the pattern."""
-        start, end = self.new_states()
-        while True:
-            self.link(self.sequence(start, depth), end)
-            self.at += 1
-            if self.text[self.at - 1 : self.at] != "|":
-                return start, end
-
-    def sequence(self, start: int, depth: int) -> int:
-        last, outer_ends = start, len(self.ends)
-        while self.text[self.at : self.at + 1] not in ("", "|", ")"):
-            # Only an anchor that nothing can precede (or follow) always holds in a full match.
-            starts, ends, edges = len(self.starts), len(self.ends), len(self.edges)
-            if anchor := self.match(_ANCHOR):
-                (self.starts if anchor["start"] else self.ends).append(anchor.start())
-            part = (last, last) if anchor else self.atom_or_group(depth)
-            quantifier = self.match(_QUANTIFIER)
-            if len(self.starts) > starts and (last != start or quantifier):
-                raise RegexError("^ is supported only at the start", self.text, self.starts[-1])
-            if (ends > outer_ends and not anchor) or (len(self.ends) > ends and quantifier):
-                raise RegexError("$ is supported only at the end", self.text, self.ends[-1])
-            if quantifier:
-                part = self.repeat(part, edges, *self.counts(quantifier))
-            if not anchor:
-                self.link(last, part[0])
-                last = part[1]
-        return last
-
-    def atom_or_group(self, depth: int) -> tuple[int, int]:
-        for name, token in _UNSUPPORTED.items():
-            if token.match(self.text, self.at):
-                raise RegexError(f"{name} is not supported", self.text, self.at)
-        if atom := None if self.text[self.at] == "(" else self.match(_ATOM):
-            start, end = self.new_states()
-            self.edges.append((start, self.atoms.setdefault(atom[0], len(self.atoms)), end))
-            return start, end
-        if depth == MAX_NESTING:
-            raise RegexError(f"groups may nest at most {MAX_NESTING} deep", self.text, self.at)
-        self.match(_GROUP)
-        return self.alternation(depth + 1)
-
-    def counts(self, quantifier: re.Match[str]) -> tuple[int, int | None]:
-        mark, low, comma, high, possessive = quantifier.groups()
-        if possessive:
-            raise RegexError("a possessive quantifier is not supported", self.text, self.at - 1)
-        if mark:
-            return _COUNTS[mark]
-        if max(float(low or 0), float(high or 0)) > MAX_COUNT:
-            raise RegexError(f"a count may be at most {MAX_COUNT:,}", self.text, quantifier.start())
-        return int(low or 0), (int(high) if high else None) if comma else int(low)
-
-    def repeat(
-        self, part: tuple[int, int], first_edge: int, low: int, high: int | None
-    ) -> tuple[int, int]:
-        """Replaces the part that was read last, whose states are the newest, by copies of it."""
-        body, span = self.edges[first_edge:], self.size - part[0]
-        copies = max(low, 1) if high is None else high
-        if first_edge + copies * (len(body) + 2) > MAX_EDGES:
+    def link(state: int, targets: list[int], label: int = EPSILON) -> int:
+        edges.extend((state, label, target) for target in targets)
+        if len(edges) > MAX_EDGES:
             raise StateLimitError(
                 f"with its counts written out, the regex has more than {MAX_EDGES:,} edges"
             )
-        del self.edges[first_edge:]
-        self.size += span * (copies - 1)
-        start, end = self.new_states()
-        last = start
-        for copy in range(copies):
-            shift = span * copy
-            self.edges += [(p + shift, label, q + shift) for p, label, q in body]
-            if copy >= low:
-                self.link(last, end)
-            self.link(last, part[0] + shift)
-            last = part[1] + shift
+        return state
+
+    def sequence(items: list[_Item], onward: int, first: bool) -> int:
+        anchors = len(list(itertools.takewhile(lambda item: item.token["start"], items)))
+        for index, item in reversed(list(enumerate(items))):
+            onward = repeated(item, onward, first and index <= anchors and item.counts[1] == 1)
+        return onward
+
+    def repeated(item: _Item, onward: int, first: bool) -> int:
+        (low, high), state = item.counts, onward
         if high is None:
-            self.link(last, part[0] + shift)
-        self.link(last, end)
-        return start, end
+            body = once(item, loop := next(unused), first)
+            link(loop, [body, onward])
+            state, low = (body, low - 1) if low else (loop, 0)
+        for _ in range((high or low) - low):
+            state = link(next(unused), [once(item, state, first), onward])
+        for _ in range(low):
+            state = once(item, state, first)
+        return state
+
+    def once(item: _Item, onward: int, first: bool) -> int:
+        token = item.token
+        if token["atom"]:
+            return link(next(unused), [onward], labels[token[0]])
+        if token["group"]:
+            return link(next(unused), [sequence(x, onward, first) for x in item.options])
+        if token["start"] and not first:
+            raise RegexError("^ is supported only at the start", token.string, token.start())
+        if token["end"] and onward != FINAL:
+            raise RegexError("$ is supported only at the end", token.string, token.start())
+        return onward
+
+    link(START, [sequence(option, FINAL, True) for option in options])
+    return edges

@@ -3,26 +3,14 @@
 import array
 import collections
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from lamfa_jax.automata.explore import MAX_STATES, Budget, check_table_size, explore
+from lamfa_jax.automata.explore import MAX_STATES, Budget, check_table_size, distances, walk
 
 EPSILON = -1  # The label of an edge that reads nothing.
 _STEPS_A_STATE = 250
-
-
-def closure(starts: Iterable[int], neighbours: Mapping[int, Iterable[int]]) -> set[int]:
-    """These states and all that they reach."""
-    found = set(starts)
-    queue = list(found)
-    for state in queue:
-        for target in neighbours.get(state, ()):
-            if target not in found:
-                found.add(target)
-                queue.append(target)
-    return found
 
 
 def determinize(
@@ -56,23 +44,29 @@ def determinize(
 
     @functools.lru_cache(maxsize=1024)
     def closed(states: frozenset[int]) -> bytes:
-        reached = closure(states, silent)
+        reached = distances(states, silent).keys()
         budget.spend(len(reached) // 2)
         return array.array("i", sorted(reached & decisive)).tobytes()
 
+    # Only the cells that lead somewhere are listed. One more, in column -1, stands for the rest.
+    row_sizes, filled = [], array.array("i")
+
     def successors(subset: bytes) -> list[bytes]:
-        targets = collections.defaultdict(list)
+        targets: dict[int, list[int]] = collections.defaultdict(list)
         for state in array.array("i", subset):
             for label, reached in moves[state].items():
                 for column in columns_of[label]:
                     targets[column] += reached
-        budget.spend((len(subset) + len(distinct) + sum(map(len, targets.values()))) // 8)
-        row = [b""] * len(distinct)
-        for column, reached in targets.items():
-            row[column] = closed(frozenset(reached))
-        return row
+        budget.spend((len(subset) + sum(map(len, targets.values()))) // 8)
+        row = sorted(targets) + [-1] * (len(targets) < len(distinct))
+        filled.extend(row)
+        row_sizes.append(len(row))
+        return [closed(frozenset(targets[column])) for column in row]
 
-    subsets, delta = explore(closed(frozenset(starts)), successors, max_states=max_states)
-    check_table_size(len(delta), len(columns))
+    subsets, numbers = walk(closed(frozenset(starts)), successors, max_states)
+    check_table_size(len(subsets) - 1, len(columns))
+    sink = subsets.index(b"") if b"" in subsets else 0
+    delta = np.full((len(subsets), len(distinct) + 1), sink, np.int32)
+    delta[np.repeat(np.arange(len(subsets)), row_sizes), filled] = numbers
     rejecting = [accepting.isdisjoint(array.array("i", subset)) for subset in subsets]
-    return delta[:, columns], np.logical_not(rejecting)
+    return delta.take(columns, axis=1), np.logical_not(rejecting)

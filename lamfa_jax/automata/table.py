@@ -27,7 +27,7 @@ def frozen(name: str, values: Any, dtype: type, shape: tuple[int, ...]) -> np.nd
     given = np.asarray(values)
     if given.size and np.issubdtype(dtype, np.integer) and given.dtype.kind not in "iu":
         raise ValueError(f"{name} must hold integers, not {given.dtype}")
-    array = given.astype(dtype)
+    array: np.ndarray = given.astype(dtype)
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, expected {shape}")
     if dtype is bool and (array != given).any():
@@ -42,7 +42,7 @@ def checked_delta(delta: Any, symbols: Sequence[str]) -> np.ndarray:
     if given.ndim != 2 or not len(given):
         raise ValueError(f"delta must be a [states, symbols] table, not of shape {given.shape}")
     checked = frozen("delta", given, np.int32, (len(given), len(symbols)))
-    stray = given[(given < 0) | (given >= len(given))]
-    if stray.size:
-        raise ValueError(f"delta leads to state {stray[0]}, but there are {len(given)} states")
+    for state in (given.min(initial=0), given.max(initial=0)):
+        if not 0 <= state < len(given):
+            raise ValueError(f"delta leads to state {state}, but there are {len(given)} states")
     return checked

@@ -8,6 +8,7 @@ from absl import flags
 from lamfa_jax.automata.compare import differences, two_regexes, with_regex
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pattern import Pattern
+from lamfa_jax.automata.product import Language
 from lamfa_jax.automata.table import Word
 from lamfa_jax.cli.flag_groups import Group
 from lamfa_jax.results.sources import load_automaton
@@ -64,7 +65,9 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     return EXIT_DIFFERENT if differ else 0
 
 
-def _automata(paths: Sequence[str], patterns: Sequence[Pattern], count: int) -> tuple[DFA, DFA]:
+def _automata(
+    paths: Sequence[str], patterns: Sequence[Pattern], count: int
+) -> tuple[DFA | Language, DFA]:
     if not paths:
         return two_regexes(patterns[0], patterns[1], count)
     dfa = load_automaton(paths[0]).dfa

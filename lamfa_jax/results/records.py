@@ -30,13 +30,13 @@ _one_line = json.JSONEncoder(ensure_ascii=False).encode
 
 def encode(value: Any) -> Any:
     """The value in JSON's types."""
-    return _converter(np.ndarray.tolist).unstructure(value)
+    return _converter(json_format.rows).unstructure(value)
 
 
 def decode(hint: Any, data: Any, where: str) -> Any:
     """The value of type `hint`, whatever other keys `data` has. A ValueError names the field."""
     try:
-        return _converter(np.ndarray.tolist).structure(data, hint)
+        return _converter(json_format.rows).structure(data, hint)
     except (cattrs.BaseValidationError, ValueError) as error:
         cause, _, field = cattrs.transform_error(error, where, _cause)[0].rpartition(" @ ")
         raise ValueError((field + cause).lstrip(".: ")) from error

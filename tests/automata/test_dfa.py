@@ -13,6 +13,7 @@ from lamfa_jax.automata.explore import (
     distance_to,
 )
 from lamfa_jax.automata.partition import equivalence_classes
+from lamfa_jax.automata.product import witnesses
 from tests.automata.oracles import multiples_of, random_dfa, to_library, up_to_length, words_up_to
 
 
@@ -41,10 +42,13 @@ def test_minimisation_agrees_with_automata_lib(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_equivalence_classes_agree_with_pair_marking(seed):
+@pytest.mark.parametrize("shared", [0, 0.4])
+def test_equivalence_classes_agree_with_pair_marking(seed, shared):
     rng = np.random.default_rng(seed)
     size = 60
     delta = np.minimum(np.arange(size)[:, None] + rng.integers(3, size=(size, 2)), size - 1)
+    delta[rng.random(delta.shape) < shared] = seed  # A common target that is no sink.
+    delta = delta[:, [0, 1, 0]]
     labels = rng.choice(3, size=size, p=[0.92, 0.04, 0.04])
     differ = labels[:, None] != labels
     for _ in range(size):
@@ -85,14 +89,18 @@ def test_the_empty_word_is_a_witness():
     assert DFA.from_regex("a*").difference(DFA.from_regex("a+")) == ()
 
 
-def test_comparison_has_a_limit():
-    def no_multiple(size):
-        edges = {(q, "0"): (q + 1) % size for q in range(size)}
-        return DFA.from_edges(tuple(map(str, range(5_000))), edges, range(1, size))
+@pytest.mark.parametrize(("sizes", "width"), [((71, 73), 1), ((11, 13), 500)])
+def test_comparison_has_a_limit(sizes, width):
+    symbols = tuple(map(str, range(width)))
 
-    assert no_multiple(71).difference(no_multiple(73)) == ("0",) * 71
-    with pytest.raises(StateLimitError, match="4,000 pairs of states"):
-        differences(no_multiple(71), no_multiple(73), 1_000)
+    def no_multiple(size):
+        edges = {(q, symbol): (q + 1) % size for q in range(size) for symbol in symbols}
+        return DFA.from_edges(symbols, edges, range(1, size))
+
+    first, second = map(no_multiple, sizes)
+    assert first.difference(second) == ("0",) * sizes[0]
+    with pytest.raises(StateLimitError, match="4,000 pairs of states, or 40,000 edges"):
+        witnesses(first.language(), second.language(), symbols, 1_000, max_pairs=4_000)
 
 
 def test_large_automata_that_differ_in_one_edge_are_compared():

@@ -16,7 +16,7 @@ SYNTAX = r"""
     a{2} a{,2} a{2,} a{,} a{0} a{} a{ a{1 a{x} a{1,2}? a*?b a+? a?? } ] (?:a|b)+ (?P<n>a)b a| ()
     (|a)+ (a*)* (a?){2,3} (a*b?){2,} ^a$ \Aa\Z ^a|b$ (^a$)|(^b$) ^(a|b$) . [^a] []a] [^]a] [a-]
     [-a] [\]-b] [a\-b] [\d-] \d\D \w\W \s\S [^\W1] [\D\S] [\b] \n \x61 \u00e9 \U000000e9 \141
-    [\141] \0 \N{HYPHEN-MINUS} \- \é é+ \{
+    [\141] \0 \N{HYPHEN-MINUS} \- \é é+ \{ ^\Aa a$\Z (^a$)? ^(^a|b) a$b{0}
 """.split()  # noqa: SIM905
 
 
@@ -145,12 +145,16 @@ def test_errors_say_what_and_where(pattern, problem, position):
         ("[ab]*a[ab]{24}", "20,000 states"),
         ("((a{1000}){1000}){1000}", "300,000 edges"),
         ("(a?){9999}", "5,000,000 steps"),
-        ("[\u4e00-\u5e00]{9999}", "20,000,000 transitions"),
     ],
 )
 def test_blow_ups_are_refused(pattern, limit):
     with pytest.raises(StateLimitError, match=limit):
         compile_regex(pattern)
+
+
+def test_a_huge_table_is_refused():
+    with pytest.raises(StateLimitError, match="100,000,000 transitions"):
+        compile_regex("[一-龥]{9999}", [chr(0x4E00 + index) for index in range(11_000)])
 
 
 def test_the_deepest_nesting_allowed_compiles():

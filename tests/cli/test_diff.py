@@ -44,12 +44,12 @@ def test_the_words_are_the_first_by_brute_force(seed):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("symbols", [("a", "ab", "b"), ("ab", "ac", "b")])
-def test_spelling_out_keeps_the_language(seed, symbols):
+def test_spelling_out_keeps_the_language(diff, seed, symbols):
     dfa = random_dfa(seed, symbols=symbols)
-    text = compare.spelled_out(dfa)
     spelled = {spell(symbols, word) for word in words_up_to(symbols, 6) if dfa.accepts(word)}
-    for word in map("".join, words_up_to(text.symbols, 6)):
-        assert text.accepts(word) == (word in spelled)
+    expected = sorted((word for word in sorted(spelled) if len(word) <= 6), key=len)
+    found = sides(diff(dfa, "--regex=z", "--count=999")[1])[0]
+    assert [word for word in found if len(word) <= 6] == expected
 
 
 def test_each_direction_is_given(diff):
