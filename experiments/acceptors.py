@@ -1,4 +1,4 @@
-"""Prints the tables of docs/acceptors.md: trains acceptors, and learns their automata by L*.
+"""Trains acceptors, and learns their automata by L*.
 
     python -m experiments.acceptors
     python -m experiments.acceptors --tables=email --checkpoint_dir=FOLDER
@@ -8,12 +8,12 @@ Each fault is confirmed here a second time, on the Flax network, which L* never 
 
 import dataclasses
 import statistics
+import sys
 from collections.abc import Sequence
 
 import numpy as np
-from absl import app, flags, logging
 
-from experiments.benchmarks.runs import print_heading, print_row
+from experiments import markdown, program
 from lamfa_jax.cli import run_classifier
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
 from lamfa_jax.learners.lstar.api import extract_lstar
@@ -67,7 +67,7 @@ def run(language: str, model: str, seed: int, time_limit: float, folder: str | N
 
 def small_languages(seeds: int, time_limit: float, folder: str | None) -> None:
     columns = ["Language", "Exact", "Else a confirmed fault", "Neither", "Lowest test accuracy"]
-    print_heading(
+    markdown.show(
         f"Small languages: an LSTM and a GRU for each of {seeds} seeds",
         [*columns, "Median training", "Median L*"],
     )
@@ -81,10 +81,12 @@ def small_languages(seeds: int, time_limit: float, folder: str | None) -> None:
         training = statistics.median(each.figures.seconds for each in runs)
         learning = statistics.median(each.result.seconds for each in runs)
         counts = [f"{exact} of {len(runs)}", explained, len(runs) - exact - explained]
-        print_row([f"`{language}`", *counts, accuracy, f"{training:.1f} s", f"{learning:.2f} s"])
+        markdown.show_row(
+            [f"`{language}`", *counts, accuracy, f"{training:.1f} s", f"{learning:.2f} s"]
+        )
         faulty += [(case, each) for case, each in zip(cases, runs, strict=True) if each.faults]
     if faulty:
-        print_heading(
+        markdown.show(
             "Their faults",
             ["Language", "Model", "Seed", "Shortest fault", "The true language is", "States"],
         )
@@ -93,19 +95,21 @@ def small_languages(seeds: int, time_limit: float, folder: str | None) -> None:
         found = "the result" if each.score.exact else f"hypothesis {index}"
         shortest = f"{_verb(fault)} a word of {len(fault.word)} symbols"
         where = "no hypothesis" if index is None else found
-        print_row([f"`{language}`", model, seed, shortest, where, each.result.dfa.num_states])
+        markdown.show_row(
+            [f"`{language}`", model, seed, shortest, where, each.result.dfa.num_states]
+        )
 
 
 def wrong_strings(language: str, time_limit: float, folder: str | None) -> None:
     each = run(language, "lstm", 0, time_limit, folder)
     figures, result = each.figures, each.result
-    print_heading(f"`{language}`, an LSTM with seed 0", ["String", "The network", "Found after"])
+    markdown.show(f"`{language}`, an LSTM with seed 0", ["String", "The network", "Found after"])
     for label in (True, False):
         for fault in [fault for fault in each.faults if fault.accepted == label][
             : _SHOWN[language]
         ]:
             word = "".join(fault.word)
-            print_row([f"`{word}`", f"wrongly {_verb(fault)}", f"{fault.seconds:.2f} s"])
+            markdown.show_row([f"`{word}`", f"wrongly {_verb(fault)}", f"{fault.seconds:.2f} s"])
     print(
         f"\nTrained in {figures.seconds:.0f} s, the network is right on "
         f"{percent(each.score.network_accuracy or 0)} of {figures.test_size:,} test strings.\n"
@@ -120,26 +124,18 @@ def _verb(fault: Fault) -> str:
     return "accepts" if fault.accepted else "rejects"
 
 
-def main(argv: Sequence[str]) -> None:
-    given = flags.FLAGS
-    if len(argv) > 1:
-        raise app.UsageError(f"unexpected arguments: {' '.join(argv[1:])}")
-    if not given.tables or set(given.tables) - set(TABLES):
-        raise app.UsageError(f"--tables takes some of {', '.join(TABLES)}")
-    logging.set_verbosity(logging.WARNING)  # Orbax logs every save at length.
-    try:
-        for table in given.tables:
-            if table == "small":
-                small_languages(given.seeds, given.time_limit, given.checkpoint_dir)
-            else:
-                wrong_strings(table, given.time_limit, given.checkpoint_dir)
-    except (OSError, ValueError) as error:
-        raise SystemExit(f"error: {error}") from None
+def main(args: Sequence[str]) -> None:
+    parser = program.parser(__doc__, TABLES)
+    parser.add_argument("--seeds", type=program.at_least(1), default=3, help="For small languages.")
+    parser.add_argument("--time_limit", type=float, default=50, help="Seconds for each run of L*.")
+    parser.add_argument("--checkpoint_dir", help="Keeps networks for the next run.")
+    flags = parser.parse_args(args)
+    for table in flags.tables:
+        if table == "small":
+            small_languages(flags.seeds, flags.time_limit, flags.checkpoint_dir)
+        else:
+            wrong_strings(table, flags.time_limit, flags.checkpoint_dir)
 
 
 if __name__ == "__main__":
-    flags.DEFINE_list("tables", list(TABLES), "Which tables to print.")
-    flags.DEFINE_integer("seeds", 3, "Networks of each kind for a small language.", lower_bound=1)
-    flags.DEFINE_float("time_limit", 50.0, "Seconds for each run of L*.")
-    flags.DEFINE_string("checkpoint_dir", None, "Keeps networks for the next run.")
-    app.run(main)
+    sys.exit(program.run(main, sys.argv[1:]))

@@ -8,21 +8,18 @@ compiling included. The exit code is 1 after a loss. Training rounds differently
 hardware, so compare trained networks only with a baseline from the same --checkpoint_dir.
 """
 
-import contextlib
-import fnmatch
-import importlib
 import json
-import pathlib
 import statistics
-import tempfile
+import sys
 import traceback
 from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
 
-from absl import app, flags, logging
-
-from experiments import markdown
+from experiments import markdown, program
 from experiments.benchmarks import baseline, hdfs, known, mlregtest, pautomac, protocols, trained
 from experiments.benchmarks.cases import Bench, Case, Record, Table
+from lamfa_jax.learners import ablation
 
 TABLES: dict[str, Callable[[Bench], Table]] = {
     "divisibility": known.divisibility,
@@ -38,17 +35,7 @@ TABLES: dict[str, Callable[[Bench], Table]] = {
     "protocols": protocols.protocols,
     "hdfs": hdfs.hdfs,  # Last, since `lamfa run` turns on the compile cache.
 }
-METHODS = ("auto", "lamfa", "kmeans", "kv")
-
-_TABLES = flags.DEFINE_list("tables", list(TABLES), "Which tables to run.")
-_CASES = flags.DEFINE_list("cases", ["*"], "Which of their cases, as in 'mdY-*,seed7'.")
-_METHODS = flags.DEFINE_list("methods", list(METHODS), "AALpy's kv runs on protocols alone.")
-_SEED = flags.DEFINE_integer("seed", 0, "Draws the cases.", lower_bound=0)
-_DATA_DIR = flags.DEFINE_string("data_dir", None, "Holds mlregtest/, pautomac/, protocols/, hdfs/.")
-_CHECKPOINT_DIR = flags.DEFINE_string("checkpoint_dir", None, "Keeps networks for the next run.")
-_OUT = flags.DEFINE_string("out", None, "A file to add the records to, as JSON Lines.")
-_BASELINE = flags.DEFINE_string("baseline", str(baseline.STORED), "An earlier --out, or empty.")
-_ABLATE = flags.DEFINE_list("ablate", [], "Parts of the default method to leave out.")
+METHODS = ("auto", "lamfa", "kmeans", "kv")  # AALpy's KV learner runs on protocols alone.
 
 
 def run_case(table: str, name: str, case: Case, method: str) -> Record:
@@ -64,7 +51,7 @@ def run_case(table: str, name: str, case: Case, method: str) -> Record:
 
 def run_table(title: str, cases: Table, methods: Sequence[str], out: str | None) -> list[Record]:
     columns = ["case", "method", "outcome", "states", "verdict", "seconds"]
-    print(markdown.table(title, [*columns, "figures"]))
+    markdown.show(title, [*columns, "figures"])
     records = []
     for name, build in cases.items():
         case = build()
@@ -73,16 +60,14 @@ def run_table(title: str, cases: Table, methods: Sequence[str], out: str | None)
             figures = ", ".join(
                 f"{k} {v}" for k, v in record.items() if k not in ["table", *columns]
             )
-            print(
-                markdown.row([*(record.get(column, "") for column in columns), figures]), flush=True
-            )
+            markdown.show_row([*(record.get(column, "") for column in columns), figures])
             if out:
                 with open(out, "a", encoding="utf-8") as file:
                     print(json.dumps(record), file=file)
     return records
 
 
-def totals(records: Sequence[Record]) -> str:
+def print_totals(records: Sequence[Record]) -> None:
     groups: dict[tuple[str, str], list[Record]] = {}
     for record in records:
         groups.setdefault((record["table"], record["method"]), []).append(record)
@@ -95,7 +80,7 @@ def totals(records: Sequence[Record]) -> str:
         seconds = [r["seconds"] for r in group]
         rows.append([*key, *counts, f"{statistics.median(seconds):.1f}", f"{max(seconds):.1f}"])
     columns = ["cases", "exact", "and regular", "wrong yet regular", "misleading"]
-    return markdown.table("Totals", ["table", "method", *columns, "median s", "longest s"], rows)
+    markdown.show("Totals", ["table", "method", *columns, "median s", "longest s"], rows)
 
 
 def print_changes(old: Sequence[Record], records: Sequence[Record]) -> bool:
@@ -105,47 +90,37 @@ def print_changes(old: Sequence[Record], records: Sequence[Record]) -> bool:
         (kind, baseline.label(b), what) for a, b in pairs for kind, what in baseline.changes(a, b)
     ]
     title = f"Changes in the {len(pairs)} of {len(records)} records that the baseline has"
-    print(markdown.table(title, ["", "case", "change"], sorted(rows)))
+    markdown.show(title, ["", "case", "change"], sorted(rows))
     was, now = (sum(pair[side]["seconds"] for pair in pairs) for side in (0, 1))
     print(f"\nThese took {now:.0f} CPU seconds, and {was:.0f} on the baseline's machine.")
     return any(kind == "loss" for kind, _, _ in rows)
 
 
-def main(argv: Sequence[str]) -> int:
-    if len(argv) > 1:
-        raise app.UsageError(f"unexpected arguments: {' '.join(argv[1:])}")
-    for flag, choices in ((_TABLES, TABLES), (_METHODS, METHODS)):
-        if not flag.value or set(flag.value) - set(choices):
-            raise app.UsageError(f"--{flag.name} takes some of {', '.join(choices)}")
-    logging.set_verbosity(logging.WARNING)  # Orbax logs every save at length.
-    try:
-        old = baseline.read_records(pathlib.Path(_BASELINE.value)) if _BASELINE.value else []
-        records = _run()
-    except (OSError, ValueError) as error:
-        raise SystemExit(f"error: {error}") from None
-    print(totals(records))
+def main(args: Sequence[str]) -> int:
+    parser = program.parser(__doc__, TABLES)
+    program.add_list(parser, "--methods", METHODS)
+    add = parser.add_argument
+    add("--cases", type=program.listed, default="*", help="Which cases, as in 'mdY-*,seed7'.")
+    add("--seed", type=program.at_least(0), default=0, help="Draws the cases.")
+    add("--data_dir", type=Path, help="Holds mlregtest/, pautomac/, protocols/ and hdfs/.")
+    add("--checkpoint_dir", type=Path, help="Keeps networks for the next run.")
+    add("--out", help="A file to add the records to, as JSON Lines.")
+    add("--baseline", default=baseline.STORED, help="An earlier --out, or empty.")
+    add("--ablate", type=program.listed, default=[], help="Parts of the default method to omit.")
+    flags, records = parser.parse_args(args), []
+    old = baseline.read_records(Path(flags.baseline)) if flags.baseline else []
+    with program.kept_or_temporary(flags.checkpoint_dir) as folder, ablation.without(*flags.ablate):
+        bench = Bench(folder, flags.data_dir, flags.seed)
+        for title, table in {title: TABLES[title](bench) for title in flags.tables}.items():
+            cases = {n: table[n] for n in table if any(fnmatchcase(n, p) for p in flags.cases)}
+            methods = [m for m in flags.methods if m != "kv" or title == "protocols"]
+            records += run_table(title, cases, methods, flags.out) if cases and methods else []
+    if not records:
+        raise ValueError("--cases and --methods select nothing in these tables")
+    print_totals(records)
     lost = bool(old) and print_changes(old, records)
     return int(lost or any(record.get("outcome") == "error" for record in records))
 
 
-def _run() -> list[Record]:
-    with contextlib.ExitStack() as stack:
-        folder = _CHECKPOINT_DIR.value or stack.enter_context(tempfile.TemporaryDirectory())
-        data = pathlib.Path(_DATA_DIR.value) if _DATA_DIR.value else None
-        bench = Bench(pathlib.Path(folder), data, _SEED.value)
-        if _ABLATE.value:  # Not a public interface, so only this flag depends on it.
-            ablation = importlib.import_module("lamfa_jax.learners.ablation")
-            stack.enter_context(ablation.without(*_ABLATE.value))
-        records = []
-        for title, table in {title: TABLES[title](bench) for title in _TABLES.value}.items():
-            names = [n for n in table if any(fnmatch.fnmatchcase(n, p) for p in _CASES.value)]
-            methods = [m for m in _METHODS.value if m != "kv" or title == "protocols"]
-            if names and methods:
-                records += run_table(title, {n: table[n] for n in names}, methods, _OUT.value)
-    if not records:
-        raise ValueError("--cases and --methods select nothing in these tables")
-    return records
-
-
 if __name__ == "__main__":
-    app.run(main)
+    sys.exit(program.run(main, sys.argv[1:]))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from experiments import program
 from lamfa_jax import DFA, LanguageModel, Result, extract_dfa
 
 Word = tuple[str, ...]
@@ -25,9 +26,7 @@ class Bench:
     seed: int = 0
 
     def data(self, name: str) -> pathlib.Path:
-        if self.data_dir is None or not (self.data_dir / name).is_dir():
-            raise ValueError(f"this table needs --data_dir, with a folder {name}/ in it")
-        return self.data_dir / name
+        return program.data_folder(self.data_dir, name)
 
 
 @dataclasses.dataclass(frozen=True)

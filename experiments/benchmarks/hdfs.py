@@ -13,6 +13,7 @@ import math
 import pathlib
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Split(Case):
         flags = self.kwargs | {"method": method, "data": self.folder / "train.txt"}
         flags |= {"out_dir": self.folder / "run", "checkpoint_dir": self.folder}
         lamfa("run", *(f"--{name}={value}" for name, value in flags.items()))
-        return load_result(self.folder / "run")
+        return cast(Result, load_result(self.folder / "run"))
 
     def run(self, method: str) -> Record:
         record = super().run(method)
@@ -71,19 +72,16 @@ class Split(Case):
         """The shares of abnormal and of normal blocks that each flags. It needs run/."""
         lines = (self.folder / "run" / "held_out.jsonl").read_text().splitlines()
         model = self.params, self.apply_fn
-        held_out = np.sort(_peaks(model, [tuple(json.loads(line)) for line in lines]))
+        held_out = np.sort(network_peaks(model, [tuple(json.loads(line)) for line in lines]))
         train, *tests = map(
             read_blocks, (self.folder / "train.txt", self.abnormal, self.folder / "test.txt")
         )
-        peaks, shares = [_peaks(model, words) for words in tests], {}
+        peaks, shares = [network_peaks(model, words) for words in tests], {}
         for rate in RATES:
             threshold = held_out[-math.floor(rate * (len(held_out) + 1))]
             shares[f"The network, at a rate of {rate}"] = [np.mean(p > threshold) for p in peaks]
         for n in NGRAMS:
-            seen = set().union(*(_ngrams(word, n) for word in set(train)))
-            shares[f"Any unseen {n}-gram"] = [
-                np.mean([not _ngrams(word, n) <= seen for word in words]) for words in tests
-            ]
+            shares[f"Any unseen {n}-gram"] = [unseen_ngram_share(train, x, n) for x in tests]
         return shares
 
 
@@ -106,13 +104,18 @@ def hdfs(bench: Bench) -> Table:
     return {f"seed{bench.seed + n}": partial(split, bench, bench.seed + n) for n in range(SPLITS)}
 
 
-def _ngrams(word: Word, n: int) -> set[tuple[str | None, ...]]:
-    """With the start and the end as symbols."""
-    padded = (None,) * (n - 1) + word + (None,)
-    return {padded[start : start + n] for start in range(len(word) + 1)}
+def unseen_ngram_share(train: Sequence[Word], words: Sequence[Word], n: int) -> float:
+    """The start and the end count as symbols."""
+
+    def ngrams(word: Word) -> set[tuple[str | None, ...]]:
+        padded = (None,) * (n - 1) + word + (None,)
+        return {padded[start : start + n] for start in range(len(word) + 1)}
+
+    seen = set().union(*map(ngrams, set(train)))
+    return float(np.mean([not ngrams(word) <= seen for word in words]))
 
 
-def _peaks(model: Model, words: Sequence[Word]) -> np.ndarray:
+def network_peaks(model: Model, words: Sequence[Word]) -> np.ndarray:
     """The surprisal of each word's most surprising step; infinite for an unknown symbol."""
     known = [word for word in set(words) if set(word) <= set(model[1].symbols)]
     peaks = {w: -steps.min() for w, steps in zip(known, step_log_probs(model, known), strict=True)}

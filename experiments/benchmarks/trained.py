@@ -70,7 +70,7 @@ def margin(model: Model, truth: DFA, words: Sequence[Word]) -> float:
     0 if the words never visit some state.
     """
     apply_fn = model[1]
-    steps = [*map(apply_fn.symbols.index, truth.symbols), apply_fn.eos_id]
+    steps = np.array([*map(apply_fn.symbols.index, truth.symbols), apply_fn.eos_id])
     visits = collections.defaultdict(list)
     for start in range(0, len(words), BATCH):
         batch = words[start : start + BATCH]

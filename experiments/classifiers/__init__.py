@@ -1,1 +1,1 @@
-"""The benchmark of docs/classifiers.md, on networks that other people trained."""
+"""L* beside other methods, on networks that other people trained."""

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Sequence
 
-from experiments.benchmarks.runs import print_heading, print_row
+from experiments import markdown
 from experiments.classifiers.networks import Network
 from lamfa_jax.learners.lstar.api import extract_lstar
 from lamfa_jax.learners.lstar.batching import Clock
@@ -31,9 +31,9 @@ def print_checks(networks: Sequence[Network], seed: int) -> None:
                 seconds[name].append(time.perf_counter() - start)
                 lengths[name] += [] if word is None else [len(word)]
     columns = ["Check", "Refuted", "Mean length of the word", "Median time, ms"]
-    print_heading(f"Checks alone: {len(seconds[CHECKS[0]])} wrong hypotheses", columns)
+    markdown.show(f"Checks alone: {len(seconds[CHECKS[0]])} wrong hypotheses", columns)
     for name in CHECKS:
         length = f"{statistics.mean(lengths[name]):.1f}" if lengths[name] else ""
-        print_row(
+        markdown.show_row(
             [name, len(lengths[name]), length, f"{1e3 * statistics.median(seconds[name]):.2f}"]
         )

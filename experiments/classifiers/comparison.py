@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from experiments.benchmarks.runs import print_heading, print_row
+from experiments import markdown
 from experiments.classifiers import methods
 from experiments.classifiers.methods import Outcome, Task
 from experiments.classifiers.networks import Network, with_empty
@@ -90,14 +90,14 @@ def print_comparison(
     targets = ["Result is the target", "Or an earlier hypothesis"] * bool(networks[0].target)
     columns = ["Method", *targets, "Error found", "Finished", "States", "Seconds", "Queries"]
     sets = [name.capitalize() for name in rows[0][0].agreement]
-    print_heading(f"{title}: {len(networks)} networks", [*columns, "Steps", *sets])
+    markdown.show(f"{title}: {len(networks)} networks", [*columns, "Steps", *sets])
     for name, scores in zip(names, by_method, strict=True):
         outcomes = [score.outcome for score in scores]
         found = [
             sum(x.is_target for x in scores),
             sum(x.is_target or x.passed_target for x in scores),
         ]
-        print_row(
+        markdown.show_row(
             [
                 methods.LABELS[name],
                 *found[: len(targets)],

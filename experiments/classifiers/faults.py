@@ -1,12 +1,10 @@
 """How soon a network's faults turn up, and how a large known automaton is learned."""
 
-import resource
-import sys
 from collections.abc import Sequence
 
 import numpy as np
 
-from experiments.benchmarks.runs import print_heading, print_row
+from experiments import markdown, program
 from experiments.classifiers.comparison import network_labels
 from experiments.classifiers.networks import Network
 from lamfa_jax.automata.dfa import DFA
@@ -19,7 +17,7 @@ _DEEPEST, _SHOWN_DEPTHS = 30, 8
 def print_faults(networks: Sequence[Network], time_limit: float, seed: int) -> None:
     """The default method, told the intended language and given no example."""
     columns = ["Network", "First fault after, s", "Shortest", "The network", "Depths counted"]
-    print_heading("Faults", columns)
+    markdown.show("Faults", columns)
     for network in networks:
         intended = network.target or network.intended
         result = extract_lstar(
@@ -34,7 +32,7 @@ def print_faults(networks: Sequence[Network], time_limit: float, seed: int) -> N
             word = f"`{''.join(fault.word)}`" if fault.word else "the empty string"
             cells = [f"{seconds:.3f}", word, "accepts" if fault.accepted else "rejects"]
         depths = [] if network.target else [*dict.fromkeys(map(_depth, result.hypotheses))]
-        print_row([network.name, *cells, ", ".join(map(str, depths[:_SHOWN_DEPTHS]))])
+        markdown.show_row([network.name, *cells, ", ".join(map(str, depths[:_SHOWN_DEPTHS]))])
 
 
 def _depth(dfa: DFA) -> int | str:
@@ -67,11 +65,10 @@ def print_large(seed: int) -> None:
         "`Classifier`": Classifier(symbols, lambda words: [*map(dfa.accepts, words)]),
     }
     columns = ["Played as", "Exact", "States", "Seconds", "Queries", "Peak memory so far"]
-    print_heading("A known automaton", columns)
+    markdown.show("A known automaton", columns)
     for name, network in networks.items():
         result = extract_lstar(network, seed=seed)
-        unit = 1 if sys.platform == "darwin" else 1024
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+        peak = program.peak_bytes()
         exact = "yes" if result.dfa.difference(dfa) is None else "NO"
         figures = [f"{result.seconds:.1f}", f"{result.queries:,}", f"{peak / 1e9:.2f} GB"]
-        print_row([name, exact, result.dfa.num_states, *figures])
+        markdown.show_row([name, exact, result.dfa.num_states, *figures])

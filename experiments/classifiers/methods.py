@@ -15,7 +15,6 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
 from lamfa_jax.learners.lstar.api import extract_lstar
 from lamfa_jax.teachers.acceptor import Acceptor
-from lamfa_jax.teachers.extras import import_extra
 
 WALKS_PER_STATE, WALK_LENGTH = 100, 12
 
@@ -73,7 +72,8 @@ def _lstar(task: Task, **options: Any) -> Outcome:
 
 def _aalpy(task: Task) -> Outcome:
     """KV with the random W-method. It has no time limit, so the network enforces one."""
-    aalpy: Any = import_extra("aalpy", "benchmark")
+    import aalpy
+
     acceptor, deadline = task.acceptor, time.perf_counter() + task.time_limit
     indices = {symbol: np.array([index]) for index, symbol in enumerate(acceptor.symbols)}
     hypotheses: list[DFA] = []

@@ -1,11 +1,16 @@
-"""What the grid holds. An entry in `LANGUAGES` or `MODELS` adds a row to every table and figure."""
+"""What the grid holds. An entry in `LANGUAGES` or `MODELS` adds a row to every table and figure.
+
+    LANGUAGES["no_aaa"] = Language(DataConfig(regex="(a{0,2}b)*a{0,2}", ood_share=0.02), "local")
+    MODELS["wide_gru"] = ModelConfig("gru", width=16)
+
+Walks on that language are short: without their longest fifth, a network would learn a finite one.
+"""
 
 import dataclasses
 import datetime
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lamfa_jax.automata.table import Word
 from lamfa_jax.data.dataset import DataConfig, Dataset
 from lamfa_jax.data.languages import FIRST_DATE, LAST_DATE
 from lamfa_jax.models.config import ModelConfig, TrainConfig
@@ -13,7 +18,8 @@ from lamfa_jax.models.config import ModelConfig, TrainConfig
 if TYPE_CHECKING:
     from lamfa_jax.models.api import Trained
 
-# For an architecture from outside the library: (data, recipe, checkpoint folder) -> the network.
+# For an architecture of your own, a top-level function from (data, recipe, checkpoint folder) to
+# the network. It must not read the data's `truth` or `ood`.
 Trainer = Callable[[Dataset, TrainConfig, str | None], "Trained"]
 DEPENDENCIES = ("local", "global")
 
@@ -25,10 +31,10 @@ class Language:
     data: DataConfig  # A regex needs an `ood_share` above 0.
     dependency: str  # One of DEPENDENCIES.
     # Where the data fills only a part of its regex, every word that it could hold.
-    members: Callable[[], list[Word]] | None = None
+    members: Callable[[], list[tuple[str, ...]]] | None = None
 
 
-def real_dates() -> list[Word]:
+def real_dates() -> list[tuple[str, ...]]:
     days = range(FIRST_DATE.toordinal(), LAST_DATE.toordinal() + 1)
     return [tuple(f"{datetime.date.fromordinal(day):%m/%d/%Y}") for day in days]
 

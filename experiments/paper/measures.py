@@ -12,16 +12,16 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.automata.table import Word
+from lamfa_jax import DFA, PDFA
+
+Word = tuple[str, ...]
 
 NUM_SAMPLES = 10_000
 ACCEPTING_PROB = 0.01  # A network holds a string for a member if it stops there this often.
 _SMALLEST = float(np.finfo(np.float32).tiny)
 
-# As `Teacher.read`: batches of rows, and after each of their prefixes the probability of each
-# symbol, of stopping, and of a token outside the alphabet.
+# From words and their lengths to batches of rows, with the probability, after each of their
+# prefixes, of each symbol, of stopping, and of a token outside the alphabet.
 Read = Callable[[np.ndarray, np.ndarray], Iterator[tuple[np.ndarray, np.ndarray]]]
 
 
@@ -51,6 +51,12 @@ class Strings:
     def entropy(self) -> float:
         """The least cross-entropy that any model could have on these strings."""
         return self.mean(-np.log(self.counts / self.counts.sum()))
+
+    def sample(self, rng: np.random.Generator, count: int) -> "Strings":
+        """Drawn evenly from the distinct strings, so that rare ones show too."""
+        rows = rng.integers(len(self.words), size=count)
+        lengths = self.lengths[rows]
+        return Strings(self.words[rows, : lengths.max()], lengths, np.ones(count, int))
 
     def mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.counts))

@@ -1,8 +1,9 @@
-"""The flags, and the tasks that they ask for: one for each part of each cell."""
+"""The tasks that the flags ask for: one for each part of each cell."""
 
 import dataclasses
 import hashlib
 import inspect
+import itertools
 import json
 import pickle
 import re
@@ -11,11 +12,12 @@ from typing import Any
 
 import lamfa_jax
 from experiments.paper.grid import DEPENDENCIES, LANGUAGES, MODELS, Language, Trainer
-from experiments.paper.records import OURS, SGD, Cell, Record
-from lamfa_jax.cli.flag_groups import Group
+from experiments.paper.records import CURVES, NETWORK, OURS, SGD, Cell, Record
+from experiments.program import listed
+from lamfa_jax import PaperOptions
 from lamfa_jax.data.dataset import DataConfig
-from lamfa_jax.learners.ablation import STEPS
-from lamfa_jax.learners.options import Options, PaperOptions
+from lamfa_jax.learners import ablation
+from lamfa_jax.learners.options import Options
 from lamfa_jax.models.config import PRESETS, ModelConfig, TrainConfig
 
 
@@ -26,71 +28,28 @@ class Method:
     method: str
     select: str = "simple"
     paper: PaperOptions | None = None
-    without: tuple[str, ...] = ()  # Steps of `auto`.
-    left_out: str = ""  # In words, for an ablation.
-
-    @property
-    def base(self) -> str:
-        """The entry of `METHODS` that an ablation is compared with."""
-        return "lamfa" if self.paper else "auto" if self.select == "simple" else "faithful"
+    without: tuple[str, ...] = ()  # Parts of `auto`.
 
 
-_UNSHARPENED = PaperOptions(temperature=1, output_threshold=0)
-_FITTING = ("clusters", "behaviour", "polish", "merge", "split")  # Their worth shows in the fit.
 METHODS = {
     "kmeans": Method("kmeans", paper=PaperOptions()),
     "lamfa": Method("lamfa", paper=PaperOptions()),
     "auto": Method("auto"),
     "faithful": Method("auto", "faithful"),
 }
+_UNSHARPENED = PaperOptions(temperature=1, output_threshold=0)
+# Each is named for an entry of METHODS and for what it leaves out.
 ABLATIONS = {
-    "lamfa-temperature": Method(
-        "lamfa", paper=PaperOptions(temperature=1), left_out="sharpening the next cluster (T = 1)"
-    ),
-    "lamfa-sharpening": Method(
-        "lamfa", paper=_UNSHARPENED, left_out="all sharpening (T = 1, τ_o = 0)"
-    ),
-    "kmeans-sharpening": Method("kmeans", paper=_UNSHARPENED, left_out="sharpening and merging"),
-    **{f"auto-{name}": Method("auto", without=(name,), left_out=x) for name, x in STEPS.items()},
-    **{f"faithful-{x}": Method("auto", "faithful", None, (x,), STEPS[x]) for x in _FITTING},
-}
-NETWORK, CURVES = "network", "curves"
-SGD_PARTS = (NETWORK, "lamfa", "auto")
-
-
-@dataclasses.dataclass(frozen=True)
-class Flags:
-    languages: str = ",".join(LANGUAGES)
-    models: str = ",".join(MODELS)
-    seeds: str = "0"
-    sgd: str | None = None
-    ablations: str | None = None
-    steps: int | None = None
-    shard: str | None = None
-    out_dir: str = "runs/paper"
-    checkpoint_dir: str | None = None
-    tables_only: bool = False
-    page: str | None = None
-
-
-FLAGS = Group(
-    "Flags",
-    Flags,
-    {
-        "languages": "Entries of experiments/paper/grid.py.",
-        "models": "Entries of that file, or other presets such as gru.",
-        "seeds": "Each decides the data, the training and the samples. The figures show the first.",
-        "sgd": "Models to train by the paper's SGD as well, with the first seed.",
-        "ablations": "Models on which to ablate lamfa and auto, with the first seed.",
-        "steps": "Optimiser steps in place of the recipe's, for a quick trial.",
-        "shard": "I/N runs the I-th of N shares of the cells, counting from 1.",
-        "out_dir": "Folder for the records, tables and figures. A rerun reuses its records.",
-        "checkpoint_dir": "Folder for trained networks. By default lamfa/checkpoints in "
-        "$XDG_CACHE_HOME or ~/.cache. If empty, none is kept.",
-        "tables_only": "Run nothing, and make tables and figures of all the records in --out_dir.",
-        "page": "Also rewrite the tables of this page, as docs/paper.md, and figures/ beside it.",
+    "lamfa-temperature": Method("lamfa", paper=PaperOptions(temperature=1)),
+    "lamfa-sharpening": Method("lamfa", paper=_UNSHARPENED),
+    "kmeans-sharpening": Method("kmeans", paper=_UNSHARPENED),
+    **{
+        f"{base}-{part}": dataclasses.replace(METHODS[base], without=(part,))
+        for base in ("auto", "faithful")
+        for part in ablation.STEPS
     },
-)
+}
+SGD_PARTS = (NETWORK, "lamfa", "auto")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,51 +110,42 @@ class Task:
         )
 
 
-def make_tasks(flags: Flags) -> list[Task]:
+def make_tasks(
+    languages: str | None = None,
+    models: str | None = None,
+    seeds: str = "0",
+    sgd: str | None = None,
+    ablations: str | None = None,
+    steps: int | None = None,
+    shard: str | None = None,
+) -> list[Task]:
     """Seed by seed, then the SGD runs. Raises ValueError for a bad flag or entry."""
-    _check_entries()
-    known: dict[str, Any] = MODELS | {n: ModelConfig(n) for n in PRESETS if n not in MODELS}
-    languages = _names("languages", flags.languages, LANGUAGES)
-    models = _names("models", flags.models, known)
-    sgd = _names("sgd", flags.sgd, models) if flags.sgd is not None else []
-    ablated = _names("ablations", flags.ablations, models) if flags.ablations is not None else []
-    seeds = _seeds(flags.seeds)
-    parts: dict[Cell, Sequence[str]] = {}
-    for seed in seeds:
-        for language in languages:
-            for model in models:
-                extras = [CURVES, *(ABLATIONS if model in ablated else ())]
-                first = extras if seed == seeds[0] else []
-                parts[Cell(language, model, OURS, seed)] = [NETWORK, *METHODS, *first]
-    parts |= {Cell(x, model, SGD, seeds[0]): SGD_PARTS for x in languages for model in sgd}
-    return [
-        Task(
-            cell,
-            part,
-            LANGUAGES[cell.language],
-            known[cell.model],
-            TrainConfig(recipe=cell.recipe, steps=flags.steps, seed=cell.seed),
-        )
-        for cell in _share(list(parts), flags.shard)
-        for part in parts[cell]
-    ]
-
-
-def _check_entries() -> None:
     for table, entries in (("LANGUAGES", LANGUAGES), ("MODELS", MODELS)):
         for name, entry in entries.items():
-            if fault := _name_fault(name) or _entry_fault(table, entry):
+            if fault := _fault(table, name, entry):
                 raise ValueError(f"{table}[{name!r}] in experiments/paper/grid.py {fault}")
+    if not all(re.fullmatch("[0-9]{1,9}", item) for item in listed(seeds)):
+        raise ValueError(f"--seeds takes whole numbers from 0, as in 0,1,2, not {seeds!r}")
+    known: dict[str, Any] = MODELS | {n: ModelConfig(n) for n in PRESETS if n not in MODELS}
+    rows = _names("languages", languages, LANGUAGES) or list(LANGUAGES)
+    chosen = _names("models", models, known) or list(MODELS)
+    ablated, first = _names("ablations", ablations, chosen), int(listed(seeds)[0])
+    parts: dict[Cell, Sequence[str]] = {}
+    for seed, language, model in itertools.product(map(int, listed(seeds)), rows, chosen):
+        extras = [CURVES, *(ABLATIONS if model in ablated else ())] if seed == first else []
+        parts[Cell(language, model, OURS, seed)] = [NETWORK, *METHODS, *extras]
+    parts |= {Cell(x, m, SGD, first): SGD_PARTS for x in rows for m in _names("sgd", sgd, chosen)}
+    tasks = []
+    for cell in _share(list(parts), shard):
+        training = TrainConfig(recipe=cell.recipe, steps=steps, seed=cell.seed)
+        inputs = LANGUAGES[cell.language], known[cell.model], training
+        tasks += [Task(cell, part, *inputs) for part in parts[cell]]
+    return tasks
 
 
-def _name_fault(name: str) -> str | None:
-    """A flag must be able to list it, and a table to hold it."""
-    if isinstance(name, str) and name and name.isprintable() and _listed(name) == [name]:
-        return None
-    return "needs a printable name, with no comma and no space at either end"
-
-
-def _entry_fault(table: str, entry: object) -> str | None:
+def _fault(table: str, name: str, entry: object) -> str | None:
+    if not (isinstance(name, str) and name and name.isprintable() and listed(name) == [name]):
+        return "needs a printable name, with no comma and no space at either end"
     if table == "MODELS":
         if not (isinstance(entry, ModelConfig) or callable(entry)):
             return "must be a ModelConfig, or a function that trains"
@@ -210,21 +160,11 @@ def _entry_fault(table: str, entry: object) -> str | None:
     return None
 
 
-def _listed(text: str) -> list[str]:
-    return list(dict.fromkeys(item.strip() for item in text.split(",")))
-
-
-def _names(flag: str, text: str, choices: Iterable[str]) -> list[str]:
-    for name in _listed(text):
-        if name not in choices:
-            raise ValueError(f"--{flag} takes some of {', '.join(choices)}, not {name!r}")
-    return _listed(text)
-
-
-def _seeds(text: str) -> list[int]:
-    if not all(re.fullmatch("[0-9]{1,9}", item) for item in _listed(text)):
-        raise ValueError(f"--seeds takes whole numbers from 0, as in 0,1,2, not {text!r}")
-    return list(dict.fromkeys(map(int, _listed(text))))
+def _names(flag: str, text: str | None, choices: Iterable[str]) -> list[str]:
+    names = [] if text is None else listed(text)
+    if set(names) - set(choices):
+        raise ValueError(f"--{flag} takes some of {', '.join(choices)}, not {text!r}")
+    return names
 
 
 def _share(cells: list[Cell], shard: str | None) -> list[Cell]:

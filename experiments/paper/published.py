@@ -1,4 +1,17 @@
-"""The figures of "Recovering Knowledge by Hardening Language Models" (anonymous submission)."""
+"""The figures of "Recovering Knowledge by Hardening Language Models" (anonymous submission).
+
+Where we depart from it:
+- It does not say how it measured the OOD valid rate, in what unit it gives cross-entropy, or
+  whether it kept the empty string. `measures` is our reading, and we drop the empty string.
+- Nor does it give its constants; ours are the defaults of `PaperOptions`. We score `kmeans` and
+  `lamfa` as they are returned: determinized, with outputs fitted to the network.
+- Our data is a new draw, and our parameter counts include the output layer.
+- On mdY with the GPTs, our `kmeans` and `lamfa` are far below the published ones. The search for k
+  stops on a plateau at 8 to 24 clusters, where the paper has 55, but k = 64 closes only part of
+  the gap. A well-trained GPT's last layer may hold little but the next step.
+- With the loss as a mean over tokens, 500 epochs of its SGD leave the networks of alter, and the
+  LSTM of mdY, nearly untrained, unlike the published ones.
+"""
 
 import dataclasses
 
@@ -23,7 +36,7 @@ div3     gpt_nano  85.43  5.28  84.42  5.46 96  85.05  5.42 77  32.11 31.44  36.
 """
 EXACT = {("alter", "gpt_tiny"), ("alter", "gpt_nano"), ("end0", "lstm")}  # By LaMFA.
 PARAMETERS = {"lstm": "0.50K", "gpt_tiny": "0.68K or 1.09K", "gpt_nano": "86.16K"}
-SAMPLING_MS = {"lstm": 38.7, "gpt_tiny": 2027.7, "gpt_nano": 11245.8}  # 10,000 strings, on a GPU.
+SAMPLING = {"lstm": 0.0387, "gpt_tiny": 2.0277, "gpt_nano": 11.2458}  # Seconds a sample, on a GPU.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,14 +7,13 @@ import pathlib
 import re
 from typing import Any
 
-import numpy as np
-
-from lamfa_jax.automata.dfa import DFA
+from lamfa_jax import DFA
 from lamfa_jax.results import atomic, records
 
 FORMAT_VERSION = 1
 FOLDER = "records"
 OURS, SGD = "adamw", "paper"  # The recipes.
+NETWORK, CURVES = "network", "curves"  # The parts of a cell that are no extraction.
 _LONGEST_NAME = 60
 
 
@@ -101,7 +100,7 @@ class Curves:
 
     by_k: tuple[AtK, ...]
     hidden: Hidden
-    walks: tuple[str, ...]  # As `spell_walks` writes them.
+    walks: tuple[str, ...]  # Each as the indices of its symbols, with spaces between.
     accuracy: tuple[float, ...]  # The network's, on their prefixes of length 1, 2 and so on.
 
 
@@ -115,17 +114,12 @@ class Record:
     settings: dict[str, Any]  # Under "training" and "part", all that decides the figures.
     steps: int | None = None  # Of training, if they were not the recipe's own.
     seconds: float = 0.0  # Training aside.
-    peak_bytes: int = 0  # Of the run's processes, up to the end of this part.
+    peak_bytes: int = 0  # Of the cell's process, up to the end of this part.
     machine: str = ""
     error: str | None = None
     network: Network | None = None
     automaton: Automaton | None = None
     curves: Curves | None = None
-
-
-def spell_walks(words: np.ndarray, lengths: np.ndarray) -> tuple[str, ...]:
-    """Each walk as the indices of its symbols, with spaces between."""
-    return tuple(" ".join(map(str, word[:n])) for word, n in zip(words, lengths, strict=True))
 
 
 def path_of(out_dir: pathlib.Path, cell: Cell, part: str) -> pathlib.Path:

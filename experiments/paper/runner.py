@@ -1,118 +1,122 @@
-"""Works through the tasks that have no record yet, and says how long that will take."""
+"""Measures what has no record yet. Each cell has a process, so a crash costs only that cell."""
 
-import contextlib
 import itertools
-import pathlib
+import multiprocessing
+import os
+import signal
 import sys
 import time
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
+from experiments import program
 from experiments.paper import records
-from experiments.paper.estimate import Estimate
-from experiments.paper.plan import NETWORK, Task
-from experiments.paper.records import Record
-from experiments.paper.results import rate
-from experiments.paper.worker import Worker
+from experiments.paper.plan import Task
+from experiments.paper.records import CURVES, NETWORK, SGD, Record
+from lamfa_jax.cli import runtime
 from lamfa_jax.cli.bars import progress_bars
-from lamfa_jax.results import atomic
 
-_PROBE_BYTES = 2**16
+Measure = Callable[[Sequence[Task], Path, str | None], str | None]
 
 
-def run(tasks: Sequence[Task], out_dir: pathlib.Path, checkpoint_dir: str | None) -> list[Record]:
+def in_process(tasks: Sequence[Task], out_dir: Path, checkpoint_dir: str | None) -> str | None:
+    """Runs `measure_cell` in a new process, and returns why that died, if it did."""
+    context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork.
+    process = context.Process(target=measure_cell, args=(tasks, out_dir, checkpoint_dir))
+    process.start()
+    try:
+        process.join()
+    finally:  # Checkpoints and records appear whole, so this may come at any time.
+        process.kill()
+    if process.exitcode == -signal.SIGKILL:
+        return "its process was killed, as the system does when memory runs out"
+    return f"its process ended with status {process.exitcode}" if process.exitcode else None
+
+
+def run(
+    tasks: Sequence[Task], out_dir: Path, checkpoint_dir: str | None, measure: Measure = in_process
+) -> list[Record]:
     """A record for each task. One that failed holds its error, and is tried again by a rerun."""
-    folder = out_dir / records.FOLDER
-    folder.mkdir(parents=True, exist_ok=True)
-    with atomic.opened(folder):
-        atomic.rehearse(folder, _PROBE_BYTES)
-    kept = [_reusable(task, out_dir) for task in tasks]
-    done = [record for record in kept if record]
-    waiting = [task for task, record in zip(tasks, kept, strict=True) if not record]
+    (out_dir / records.FOLDER).mkdir(parents=True, exist_ok=True)
+    waiting = [task for task in tasks if not _is_reusable(task, out_dir)]
     if waiting and checkpoint_dir:
-        _make_checkpoint_dir(pathlib.Path(checkpoint_dir))
+        try:  # Or each cell would fail in turn.
+            Path(checkpoint_dir).mkdir(parents=True, exist_ok=True)
+        except OSError as cause:
+            raise ValueError(f"{cause}; choose another --checkpoint_dir") from cause
     cells = [list(group) for _, group in itertools.groupby(waiting, lambda task: task.cell)]
-    estimate = Estimate()
+    _say(f"{len(cells)} cells to run; {len(tasks) - len(waiting)} of {len(tasks)} records reused")
+    began = time.monotonic()
+    for done, parts in enumerate(cells, 1):
+        for task in parts:  # This also shows, before the work, whether records can be written.
+            records.save(out_dir, task.record(error="it did not finish"))
+        try:
+            death = measure(parts, out_dir, checkpoint_dir)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("The same command resumes.")
+            raise
+        for task in parts:
+            if death and _load(task, out_dir).error:
+                records.save(out_dir, task.record(error=death))
+        error = next(filter(None, (_load(task, out_dir).error for task in parts)), None)
+        slow = sum(later[0].cell.recipe == SGD for later in cells[done:])
+        minutes = (time.monotonic() - began) / done * (len(cells) - done - slow) / 60
+        left = f"about {minutes:.0f} min left" + f", then {slow} slow cells of SGD" * bool(slow)
+        outcome = f"FAILED: {error}" if error else "done"
+        _say(f"[{done}/{len(cells)}] {parts[0].cell}: {outcome}; {left}")
+    return [_load(task, out_dir) for task in tasks]
 
-    def left() -> str:
-        return f"; about {_duration(estimate.left(waiting))} left" if waiting else ""
 
-    reused = f"{len(done)} of {len(tasks)} records are reused from {folder}"
-    _say(f"{len(cells)} cell{'s' * (len(cells) != 1)} to run; {reused}{left()}")
-    with contextlib.closing(Worker(checkpoint_dir)) as worker:
-        for number, parts in enumerate(cells, 1):
-            began, count = time.monotonic(), f"[{number}/{len(cells)}]"
-            found = _run_cell(parts, worker, estimate, out_dir, count)
-            worker.retire_if_large()
-            done += found
-            waiting = waiting[len(parts) :]
-            took = _duration(time.monotonic() - began)
-            _say(f"{count} {parts[0].cell}: {_outcome(found)}; {took}{left()}")
-    return done
+def measure_cell(tasks: Sequence[Task], out_dir: Path, checkpoint_dir: str | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the main process to handle.
+    runtime.start_jax()
+    from experiments.paper.cell import TrainedCell
+
+    with progress_bars() as progress:
+        try:
+            cell = TrainedCell(tasks[0], checkpoint_dir, progress)
+        except Exception as error:
+            for task in tasks:
+                records.save(out_dir, task.record(error=_described(error)))
+            return
+        for task in tasks:
+            progress(task.part, 0, 1)
+            began = time.monotonic()
+            try:
+                if task.part in (NETWORK, CURVES):
+                    found: dict[str, Any] = {task.part: getattr(cell, task.part)()}
+                else:
+                    found = {"automaton": cell.automaton(task.method)}
+            except Exception as error:
+                found = {"error": _described(error)}
+            found |= {"seconds": time.monotonic() - began, "peak_bytes": program.peak_bytes()}
+            records.save(out_dir, task.record(machine=program.machine(), **found))
 
 
-def _make_checkpoint_dir(folder: pathlib.Path) -> None:
-    """Or else each cell would fail in turn. One that exists may be read-only, and still serve."""
+def _described(error: Exception) -> str:
+    if os.environ.get("LAMFA_DEBUG"):
+        traceback.print_exc()
+    return f"{type(error).__name__}: {error}".partition("\n")[0]
+
+
+def _load(task: Task, out_dir: Path) -> Record:
+    return records.load(records.path_of(out_dir, task.cell, task.part))
+
+
+def _is_reusable(task: Task, out_dir: Path) -> bool:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ValueError(
-            f"cannot make the folder {folder}: {error.strerror}; choose another --checkpoint_dir"
-        ) from error
-
-
-def _reusable(task: Task, out_dir: pathlib.Path) -> Record | None:
-    path = records.path_of(out_dir, task.cell, task.part)
-    if not path.exists():
-        return None
-    try:
-        record = records.load(path)
+        record = _load(task, out_dir)
+    except FileNotFoundError:
+        return False
     except records.NewerFormatError:
         raise
     except ValueError as error:
         _say(f"{error}; measuring it again")
-        return None
+        return False
     same = (record.cell, record.part, record.settings) == (task.cell, task.part, task.settings)
-    return record if same and not record.error else None
-
-
-def _run_cell(
-    parts: Sequence[Task], worker: Worker, estimate: Estimate, out_dir: pathlib.Path, count: str
-) -> list[Record]:
-    found: list[Record] = []
-    cell = parts[0].cell
-    with progress_bars() as bar:
-
-        def progress(stage: str, done: int, total: int) -> None:
-            bar(f"{count} {cell.language} {cell.model}: {stage}", done, total)
-
-        for task in parts:
-            if found and found[0].part == NETWORK and found[0].error:
-                # Each part would only train it again.
-                fields: dict[str, Any] = {"error": found[0].error}
-            else:
-                began = time.monotonic()
-                fields = worker.measure(task, progress)
-                if "error" not in fields:  # A quick failure says nothing of the pace.
-                    reused = task.part == NETWORK and fields["network"].reused
-                    estimate.add(task, time.monotonic() - began, reused=reused)
-            found.append(task.record(**fields))
-            records.save(out_dir, found[-1])
-    return found
-
-
-def _outcome(found: Sequence[Record]) -> str:
-    for record in found:
-        if record.error:
-            return f"{record.part} FAILED: {record.error}"
-    said = [f"network {rate(r.network.valid)}% valid" for r in found if r.network]
-    for auto in (r.automaton for r in found if r.automaton and r.part == "auto"):
-        said.append("auto exact" if auto.exact else f"auto {rate(auto.valid)}% valid")
-    return ", ".join(said) or "done"
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+    return same and not record.error
 
 
 def _say(line: str) -> None:

@@ -1,1 +1,1 @@
-"""Times us and our peers on the same work. The method is in docs/speed.md."""
+"""Times us and our peers on the same work."""

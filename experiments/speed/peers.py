@@ -1,101 +1,51 @@
-"""The peers' jobs. Each loads its own library and no other, which would add to its memory."""
+"""The peers' k-means. Each job loads only its own library, since others would add memory."""
 
-import dataclasses
-import pathlib
-from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from experiments.speed.measuring import Timing, measure
-
-_SAME_LOGITS = 1e-3
+from experiments.speed.measuring import Work
 
 
-@dataclasses.dataclass(frozen=True)
-class Weights:
-    """A GPT as plain arrays, with its logits on a few rows."""
-
-    params: dict[str, Any]
-    heads: int
-    max_len: int
-    tokens: np.ndarray
-    logits: np.ndarray
-
-
-@dataclasses.dataclass(frozen=True)
-class Clustered:
-    timing: Timing
-    labels: np.ndarray
-    library: str  # Its version, threads and BLAS kernel.
-
-
-@dataclasses.dataclass(frozen=True)
-class Sampled:
-    timing: Timing
-    prefixes: int  # That got features.
-    library: str
-
-
-def torch_sampling(weights: Weights, count: int, repeats: int) -> Sampled:
-    import torch
-
-    from experiments.speed.torch_gpt import TorchGPT, sample
-
-    model = TorchGPT(weights.params, weights.heads)
-    logits = model.logits(model.features(torch.tensor(weights.tokens, dtype=torch.int64)))
-    error = np.abs(logits.numpy() - weights.logits).max()
-    if not error < _SAME_LOGITS:
-        raise ValueError(f"the PyTorch copy is another model: its logits are {error:.2g} off")
-    timing, (_, features) = measure(lambda: sample(model, count, weights.max_len), repeats)
-    library = f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads"
-    return Sampled(timing, len(features), f"{library}, with logits within {error:.0e} of ours")
-
-
-def sklearn_kmeans(file: pathlib.Path, k: int, steps: int | None, repeats: int) -> Clustered:
-    """Exactly `steps` from the first k points, or with None the library's defaults."""
-    import sklearn
+def sklearn_kmeans(file: Path, k: int, steps: int | None = None) -> Work:
+    """Exactly `steps` from the first k points, or else the library's defaults."""
     from sklearn.cluster import KMeans
 
     points = np.load(file)
-    fixed = {} if steps is None else {"init": points[:k], "max_iter": steps, "tol": 0}
+    fixed = {"init": points[:k], "max_iter": steps, "tol": 0} if steps else {}
+    return Work(
+        lambda: KMeans(k, random_state=0, **fixed).fit(points).labels_,
+        lambda labels: f"inertia {inertia(points, labels):,.0f}; {blas('scipy')}",
+    )
 
-    def work() -> np.ndarray:
-        return KMeans(k, random_state=0, **fixed).fit(points).labels_
 
-    return _clustered(work, repeats, f"scikit-learn {sklearn.__version__}", "scipy")
-
-
-def faiss_kmeans(
-    file: pathlib.Path, k: int, steps: int | None, repeats: int, subsample: bool = False
-) -> Clustered:
+def faiss_kmeans(file: Path, k: int, steps: int | None = None, subsample: bool = False) -> Work:
     """The same. Left to itself, faiss finds its centres on a `subsample` of 256 k points."""
     import faiss
 
     points = np.load(file)
     settings = {} if subsample else {"max_points_per_centroid": len(points)}
-    settings |= {} if steps is None else {"niter": steps}
 
-    def work() -> np.ndarray:
-        found = faiss.Kmeans(points.shape[1], k, **settings)
-        found.train(points, init_centroids=None if steps is None else points[:k])
+    def run() -> np.ndarray:
+        found = faiss.Kmeans(points.shape[1], k, **settings | ({"niter": steps} if steps else {}))
+        found.train(points, init_centroids=points[:k] if steps else None)
         return found.assign(points)[1]
 
-    return _clustered(work, repeats, f"faiss {faiss.__version__}", "faiss")
+    return Work(run, lambda labels: f"inertia {inertia(points, labels):,.0f}; {blas('faiss')}")
 
 
-def _clustered(work: Callable[[], np.ndarray], repeats: int, name: str, vendor: str) -> Clustered:
-    return Clustered(*measure(work, repeats), f"{name}, {blas(vendor)}")
+def inertia(points: np.ndarray, labels: np.ndarray) -> float:
+    """The sum of squared distances to the mean of each point's cluster, in float64."""
+    clusters = (points[labels == label].astype(float) for label in np.unique(labels))
+    return sum(cluster.var(axis=0).sum() * len(cluster) for cluster in clusters)
 
 
-def blas(vendor: str) -> str:
-    """The BLAS in use that came with this package, or failing that every one in use."""
+def blas(package: str) -> str:
+    """The BLAS that came with a package. A kernel for the wrong processor can slow it."""
     import threadpoolctl
 
-    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
-    own = [pool for pool in pools if vendor in pathlib.Path(pool["filepath"]).parent.name]
-    return " and ".join(
-        f"{pool['internal_api']} {pool['version']} with its {pool.get('architecture', 'own')} "
-        f"kernel on {pool['num_threads']} threads"
-        for pool in own or pools
+    return ", ".join(
+        f"{pool['internal_api']} {pool.get('architecture', '')} on {pool['num_threads']} threads"
+        for pool in threadpoolctl.threadpool_info()
+        if pool["user_api"] == "blas" and package in Path(pool["filepath"]).parent.name
     )

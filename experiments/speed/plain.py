@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from lamfa_jax.models.tokens import END, START
-from lamfa_jax.progress import Progress
 
 _POSITIONS = 16
 _RANK = 32
@@ -17,15 +16,13 @@ _STOPPING = 0.25
 
 
 def sample_and_cluster(
-    params: Any, apply_fn: Callable[..., Any], context: int, count: int, k: int, progress: Progress
+    params: Any, apply_fn: Callable[..., Any], context: Any, count: int, k: int
 ) -> int:
     """Draws `count` strings, and clusters the features of all their prefixes. Returns how many."""
     from sklearn.cluster import KMeans
 
-    progress("sampling", 0, 1)
     features, live = sample(jax.random.key(0), params, apply_fn, count, context - 1)[1:]
     points = np.asarray(features)[np.asarray(live)]
-    progress("clustering", 0, 1)
     return len(KMeans(k, random_state=0).fit(points).labels_)
 
 

@@ -3,12 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 
+from experiments.speed.measuring import Work
 from lamfa_jax.models.tokens import END, START
 
 _BATCH = 1_000
+_SAME_LOGITS = 1e-3
+
+
+def sampling(
+    params: Any, heads: int, max_len: int, tokens: np.ndarray, logits: np.ndarray, count: int
+) -> Work:
+    """`logits` are those of our GPT on `tokens`."""
+    model = TorchGPT(params, heads)
+    error = np.abs(model.logits(model.features(torch.tensor(tokens))).numpy() - logits).max()
+    if not error < _SAME_LOGITS:
+        raise ValueError(f"the PyTorch copy is another model: its logits are {error:.2g} off")
+    return Work(lambda: sample(model, count, max_len)[1], lambda kept: f"{len(kept):,} prefixes")
 
 
 class TorchGPT:

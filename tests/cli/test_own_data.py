@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import io
 import json
-import math
 import re
 import shlex
 import subprocess
@@ -17,7 +16,6 @@ import numpy as np
 import pytest
 
 import lamfa_jax
-from experiments import hdfs
 from lamfa_jax import DFA
 from lamfa_jax.cli import data_report, flag_groups, run, runtime
 from lamfa_jax.cli.main import main
@@ -203,17 +201,3 @@ def test_data_that_training_could_not_hold_is_refused(monkeypatch):
 def test_train_model_names_a_bad_argument(arguments, message):
     with pytest.raises(ValueError, match=message):
         lamfa_jax.train_model(**arguments)
-
-
-def test_the_benchmarks_baselines():
-    train, words = [tuple("abc"), tuple("bcb")], [tuple(w) for w in ("abc", "abcb", "ab", "c")]
-    assert hdfs.unseen_ngram_share(train, words, 2) == 1 / 4
-    assert hdfs.unseen_ngram_share(train, words, 4) == 3 / 4
-    uniform = lamfa_jax.LanguageModel(
-        lambda _, tokens: np.zeros((*tokens.shape, 4)),
-        symbols=(None, None, "a", "b"),
-        bos_id=1,
-        eos_id=0,
-    )
-    peaks = hdfs.network_peaks((None, uniform), words[1:3])
-    assert peaks.tolist() == pytest.approx([math.inf, math.log(4)])

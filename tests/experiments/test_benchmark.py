@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments.benchmarks import baseline, mlregtest, pautomac, protocols, targets, trained
+from experiments.benchmarks import baseline, hdfs, mlregtest, pautomac, protocols, targets, trained
 from experiments.benchmarks.cases import Case, step_log_probs
-from lamfa_jax import DFA, PDFA
+from lamfa_jax import DFA, PDFA, LanguageModel
 from lamfa_jax.teachers.known import play, uniform_walk
 
 
@@ -130,3 +130,12 @@ def test_perplexity_normalises_over_the_test_set(tmp_path):
     assert pautomac.read_words(tmp_path / "words") == [("0", "2"), ()]
     assert pautomac.perplexity(np.array([0.5, 0.5]), [-9.0, -9.0]) == pytest.approx(2)
     assert pautomac.perplexity(np.array([0.5, 0.5]), np.log([1, 3])) == pytest.approx(4 / 3**0.5)
+
+
+def test_the_other_detectors_of_anomalies():
+    train, words = [tuple("abc"), tuple("bcb")], [tuple(w) for w in ("abc", "abcb", "ab", "c")]
+    assert hdfs.unseen_ngram_share(train, words, 2) == 1 / 4
+    assert hdfs.unseen_ngram_share(train, words, 4) == 3 / 4
+    ids = {"symbols": (None, None, "a", "b"), "bos_id": 1, "eos_id": 0}
+    uniform = LanguageModel(lambda _, tokens: np.zeros((*tokens.shape, 4)), **ids)
+    assert hdfs.network_peaks((None, uniform), words[1:3]) == pytest.approx([np.inf, np.log(4)])

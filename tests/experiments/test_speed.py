@@ -1,15 +1,16 @@
 """The speed benchmark's peers do the work that we do, and its figures mean what they say."""
 
-import pathlib
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
-from experiments import pages
-from experiments.speed import measuring, ours, peers, plain, tables
+from experiments import markdown, program
+from experiments.speed import measuring, peers, plain
 from lamfa_jax.models.networks import Architecture, init_params, language_model
+from tests.experiments.jobs import logging_job
 from tests.playing import step_probs
 
 SHAPE = Architecture("gpt", width=4, layers=1, heads=2, context=5, symbols=("a",))
@@ -35,7 +36,7 @@ def assert_drawn_from(network, words):
 
 def test_the_pytorch_loop_samples_from_our_network(network):
     pytest.importorskip("torch")
-    from experiments.speed.torch_gpt import TorchGPT, sample
+    from experiments.speed.torch_gpt import TorchGPT, sample, sampling
 
     params, model = network
     words, features = sample(TorchGPT(params, heads=2), 2_500, 3)
@@ -43,9 +44,9 @@ def test_the_pytorch_loop_samples_from_our_network(network):
     assert len(features) == 2_500 + np.count_nonzero(words[:, :3])
     tokens = np.array([[1, 2, 2, 2]], np.int32)
     logits = np.asarray(model(params, tokens)[0])
-    assert peers.torch_sampling(peers.Weights(params, 2, 3, tokens, logits), 5, 0).prefixes >= 5
+    assert len(sampling(params, 2, 3, tokens, logits, 5).run()) >= 5
     with pytest.raises(ValueError, match="another model"):
-        peers.torch_sampling(peers.Weights(params, 1, 3, tokens, logits), 5, 0)
+        sampling(params, 1, 3, tokens, logits, 5)
 
 
 def test_the_jitted_loop_samples_from_our_network(network):
@@ -61,41 +62,33 @@ def test_the_jitted_loop_samples_from_our_network(network):
 def test_inertia_is_scikit_learns():
     points = np.random.default_rng(0).normal(size=(200, 3))
     found = KMeans(4, tol=0, random_state=0).fit(points)
-    assert tables.inertia(points, found.labels_) == pytest.approx(found.inertia_)
+    assert peers.inertia(points, found.labels_) == pytest.approx(found.inertia_)
 
 
-def test_compiling_is_counted_apart_and_only_in_the_first_call():
+def test_compiling_is_counted_only_in_the_first_call():
     double = jax.jit(lambda x: x * 2)
-    cold, value = measuring.measure(lambda: int(double(21)), 2)
-    warm, _ = measuring.measure(lambda: int(double(21)), 0)
-    assert value == 42 and len(cold.runs) >= 2 and warm.runs == ()
-    assert 0 == warm.compiling < cold.compiling < cold.first
+    job = partial(measuring.Work, lambda: int(double(21)), str)
+    cold, warm = measuring.measure(job, 2), measuring.measure(job, 0)
+    assert cold.result == "42" and len(cold.warm) >= 2 and warm.warm == []
+    assert 0 == warm.compiling < cold.compiling
 
 
-def test_jobs_take_turns_and_their_warm_runs_are_pooled(monkeypatch):
-    calls = []
-
-    def job(name):
-        calls.append(name)
-        return ours.Extracted(measuring.Timing(len(calls), 0, (len(calls),), len(calls)), {}, name)
-
-    monkeypatch.setattr(measuring, "isolated", lambda job, *args: job(*args))
-    found = measuring.in_turns({"a": (job, "a"), "b": (job, "b")})
-    assert calls == ["a", "b"] * 3
-    assert found["b"] == ours.Extracted(measuring.Timing(2, 0, (2, 4, 6), 6), {}, "b")
+def test_jobs_take_turns(tmp_path):
+    jobs = {name: partial(logging_job, tmp_path / "log", name) for name in "ab"}
+    assert [row[:2] for row in measuring.rows(jobs, 1, turns=2)] == [["a", "A"], ["b", "B"]]
+    assert (tmp_path / "log").read_text() == "abab"
 
 
 def test_a_job_is_not_charged_with_the_memory_of_its_parent():
-    assert 0 < measuring.isolated(measuring.peak_memory) < measuring.peak_memory() / 2
+    assert 0 < measuring.isolated(program.peak_bytes) < program.peak_bytes() / 2
 
 
-def test_the_page_has_a_region_for_each_table(tmp_path):
-    page = tmp_path / "speed.md"
-    page.write_bytes((pathlib.Path(__file__).parent.parent / "docs/speed.md").read_bytes())
-    pages.rewrite_regions(page, {name: f"Figures of {name}." for name in tables.TABLES})
-    text = page.read_text("utf-8")
-    assert text.count("Figures of") == text.count("<!-- begin") == len(tables.TABLES)
-    assert "| target |" not in text and "## Method" in text
+def test_a_page_keeps_all_but_the_measured_regions(tmp_path):
+    markdown.open_page(page := tmp_path / "speed.md", ["lloyd", "peak"])
+    markdown.rewrite_page(page, {"lloyd": "Old \\1.", "peak": "Kept."})
+    page.write_text("Prose.\n" + page.read_text())
+    before = page.read_text()
+    markdown.rewrite_page(page, {"lloyd": "New."})
+    assert "Kept." in before and page.read_text() == before.replace("Old \\1.", "New.") != before
     with pytest.raises(ValueError, match="must hold the lines"):
-        pages.rewrite_regions(page, {"machine": "Other figures.", "missing": ""})
-    assert page.read_text("utf-8") == text
+        markdown.open_page(page, ["missing"])
