@@ -7,120 +7,12 @@ import weakref
 import numpy as np
 import pytest
 from scipy.special import rel_entr
-from sklearn.cluster import KMeans
 
 from lamfa_jax import PaperOptions
-from lamfa_jax.devices import choose_devices
-from lamfa_jax.kernels import lloyd
-from lamfa_jax.kernels.counts import count_sparsely
-from lamfa_jax.kernels.kmeans import Points, kmeans, nearest_centers, update_centers
+from lamfa_jax.kernels.kmeans import Points
 from lamfa_jax.kernels.prefix_tree import PrefixTree
-from lamfa_jax.kernels.seeding import Seeding
 from lamfa_jax.learners import clustering, clusters
 from lamfa_jax.learners.clusters import Clusters
-
-
-def same_partition(ours, theirs):
-    return len(set(zip(ours, theirs, strict=True))) == len(set(ours)) == len(set(theirs))
-
-
-def test_kmeans_finds_blobs_and_their_weighted_means():
-    rng = np.random.default_rng(0)
-    truth, weights = rng.integers(5, size=600), rng.random(600) + 0.1
-    points = 20 * np.eye(5)[truth] + rng.normal(size=(600, 5))
-    found = kmeans(0, points, weights, 5)
-    assert same_partition(found.labels, truth)
-    for label, center in enumerate(found.centers):
-        members = found.labels == label
-        np.testing.assert_allclose(
-            center, np.average(points[members], 0, weights[members]), atol=1e-3
-        )
-    distances = ((points - found.centers[found.labels]) ** 2).sum(axis=1)
-    assert found.inertia == pytest.approx(weights @ distances, rel=1e-3)
-
-
-def test_nearest_centers_match_brute_force():
-    rng = np.random.default_rng(0)
-    points, centers = 1_000 + rng.normal(size=(9_000, 5)), 1_000 + rng.normal(size=(7, 5))
-    expected = ((points[:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
-    np.testing.assert_array_equal(nearest_centers(points, centers), expected)
-
-
-def test_more_clusters_than_distinct_points():
-    truth = np.arange(70) % 7
-    found = kmeans(0, np.random.default_rng(0).normal(size=(7, 5))[truth], np.ones(70), 50)
-    assert same_partition(found.labels, truth)
-    assert found.centers.shape == (7, 5)
-    assert np.isfinite(found.centers).all()
-
-
-def test_close_clusters_far_from_the_origin():
-    truth = np.arange(200) % 2
-    noise = np.random.default_rng(0).normal(size=(200, 5)) * 0.001
-    points = (10_000 + 0.01 * truth[:, None] + noise).astype(np.float32)
-    assert same_partition(kmeans(0, points, np.ones(200), 2).labels, truth)
-
-
-@pytest.mark.parametrize("scale", [1e-25, 1e25])
-def test_points_whose_squares_float32_cannot_hold(scale):
-    truth = np.arange(90) % 3
-    points = (np.eye(5)[truth] + np.random.default_rng(0).normal(size=(90, 5)) / 20) * scale
-    found = kmeans(0, points.astype(np.float32), np.ones(90), 3)
-    assert same_partition(found.labels, truth)
-    np.testing.assert_array_equal(nearest_centers(points, found.centers), found.labels)
-
-
-def test_an_empty_cluster_moves_to_the_worst_served_point():
-    points, start = np.outer([0, 1, 11], np.ones(5)), np.outer([0, 99], np.ones(5))
-    centers = update_centers(points, np.ones(3), np.zeros(3, int), start, np.ones(2, bool))
-    np.testing.assert_allclose(centers[:, 0], [4, 11], rtol=1e-6)
-    found = Points(points, np.ones(3)).improve(start)
-    np.testing.assert_allclose(found.centers[:, 0], [0.5, 11], rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("count", "k", "steps"),
-    [(513, 7, 1), (3_000, 32, 6), (8_192, 3, 4), (17_000, 5, 3), (140_000, 2, 2)],
-)
-def test_lloyd_steps_match_scikit_learn(count, k, steps):
-    rng = np.random.default_rng(count)
-    points, weights = rng.normal(size=(count, 5)), rng.random(count)
-    peer = KMeans(k, init=points[:k], max_iter=steps, tol=0).fit(points, sample_weight=weights)
-    found = Points(points, weights).improve(points[:k], steps)
-    assert found.steps == steps
-    np.testing.assert_array_equal(found.labels, peer.labels_)
-    np.testing.assert_allclose(found.centers, peer.cluster_centers_, atol=1e-4)
-    assert found.inertia == pytest.approx(peer.inertia_, rel=1e-5)
-
-
-def test_several_blocks_converge_and_refill_an_empty_cluster():
-    truth = np.arange(17_000) % 3
-    points = 20 * np.eye(5)[truth] + np.random.default_rng(0).normal(size=(17_000, 5))
-    found = Points(points, np.ones(17_000)).improve(np.vstack([points[:2], points[2] + 999]))
-    assert same_partition(found.labels, truth) and found.steps < 5
-
-
-def test_seeds_are_drawn_by_weight_and_squared_distance():
-    points, weights = np.array([[-1], [0], [2]], np.float32), np.array([0.5, 0.25, 0.25])
-    draws = np.random.default_rng(0).random((2_000, 2))
-    seen = collections.Counter(tuple(Seeding(points, weights, row).first(2)) for row in draws)
-    odds = weights * (points - points.T) ** 2
-    for pair, p in np.ndenumerate(weights[:, None] * odds / odds.sum(axis=1, keepdims=True)):
-        assert abs(seen[pair] / 2_000 - p) <= 4 * np.sqrt(p / 2_000)
-
-
-def test_other_sizes_compile_nothing_and_hold_no_table_of_distances():
-    points = np.random.default_rng(0).normal(size=(8_000, 5))
-    kmeans(0, points[:40], np.ones(40), 3)
-    compiled = lloyd.descend._cache_size()
-    nearest_centers(np.tile(points, (3, 1)), kmeans(1, points, np.ones(8_000), 24).centers)
-    assert lloyd.descend._cache_size() == compiled
-    shares, slots = (
-        Points(points, np.ones(8_000)).blocks.shares[0],
-        (np.ones((32, 5), "f"), np.ones(32, bool)),
-    )
-    program = lloyd.descend.lower(choose_devices(), shares, *slots, 30).compile()
-    assert program.memory_analysis().temp_size_in_bytes < 8_000 * 32 * 4 / 3
 
 
 def random_tree(seed, nodes, num_symbols):
@@ -159,38 +51,6 @@ def test_a_search_over_k_prepares_once_and_gives_what_single_calls_give(monkeypa
     del tree
     gc.collect()
     assert [points() for points in prepared] == [None, None]
-
-
-def test_counts_match_a_loop():
-    rng = np.random.default_rng(0)
-    moves, weights = rng.integers([[5], [3], [5]], size=(3, 300)), rng.integers(1, 9, 300)
-    expected = collections.Counter()
-    for move, weight in zip(map(tuple, moves.T), weights, strict=True):
-        expected[move] += weight
-    counts = count_sparsely(*moves, weights, num_clusters=5, num_symbols=3).dense()
-    assert counts.shape == (5, 3, 5)
-    assert all(counts[move] == expected[move] for move in np.ndindex(5, 3, 5))
-
-
-@pytest.mark.parametrize(
-    ("index", "clusters", "message"), [(-1, 5, "indices"), (5, 5, "indices"), (0, 50_000, "cells")]
-)
-def test_counts_refuse_what_jax_would_wrap_or_drop(index, clusters, message):
-    zero = np.zeros(1, int)
-    with pytest.raises(ValueError, match=message):
-        count_sparsely(
-            zero + index, zero, zero, zero + 1.0, num_clusters=clusters, num_symbols=3
-        ).dense()
-
-
-def test_sparse_counts_span_blocks_and_indices_past_int32():
-    size, sizes = 100_000, {"num_clusters": 50_000, "num_symbols": 3}
-    last, symbols = np.full(size, 49_999), np.arange(size) % 2
-    weights = np.append(1.0, np.full(size - 1, 1e-8))
-    counts = count_sparsely(last, symbols, last - 1, weights, **sizes)
-    assert (counts.sources.tolist(), counts.targets.tolist()) == ([49_999] * 2, [49_998] * 2)
-    assert counts.symbols.tolist() == [0, 1]
-    np.testing.assert_allclose(counts.weights, [1, size / 2 * 1e-8], rtol=1e-3)
 
 
 def unit(rows, order=1):

@@ -10,8 +10,8 @@ from lamfa_jax.learners.repairs import repaired
 from lamfa_jax.learners.rule import Rule
 from lamfa_jax.learners.study import begin_study
 from lamfa_jax.progress import silent
-from tests.kernels.test_sampler import teacher_of
 from tests.playing import table_model
+from tests.teachers.teaching import teacher_of
 
 
 def repair(model, symbols, delta, allowed, *, max_len, num_samples):

@@ -19,9 +19,8 @@ from lamfa_jax.learners.paper import IsValid, extract_paper
 from lamfa_jax.learners.study import begin_study
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.result import Result, Settings
-from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN, make_teacher
-from lamfa_jax.teachers.language_model import LanguageModel
+from lamfa_jax.teachers.language_model import LanguageModel, TextModel
 from lamfa_jax.teachers.placement import mesh_of
 from lamfa_jax.teachers.sampling import narrowed
 from lamfa_jax.teachers.teacher import Teacher

@@ -16,7 +16,7 @@ from lamfa_jax.learners.study import Study
 from lamfa_jax.learners.verdict import judge
 from lamfa_jax.results.result import FrontierPoint, Result, Settings
 from lamfa_jax.results.summary import percent
-from lamfa_jax.teachers.characters import TextModel
+from lamfa_jax.teachers.language_model import TextModel
 
 _FRONTIER_STATES = 2_000  # With `length`, frontier automata that would be larger are left out.
 

@@ -19,9 +19,8 @@ _CACHED_BYTES = 2**22
 _FEWEST_TOKENS = 1_500
 _FEWEST_STEPS = 128
 _ACCELERATOR = 16  # Times what a CPU is given.
-# What a compilation and a call cost, as the arithmetic that a CPU does in that time.
-_COMPILATION_FLOPS = 1e10
-_CALL_FLOPS = 5e6
+# What a compilation, a call and the least token cost, as the products that a CPU does in that time.
+_COMPILATION_FLOPS, _CALL_FLOPS, _TOKEN_FLOPS = 1e10, 1e7, 8e3
 
 
 class Shape(NamedTuple):
@@ -68,7 +67,7 @@ class Batcher:
             return best
 
         def cost(shape: Shape) -> float:
-            work = shape.rows * shape.tokens * self.flops_per_token / self.scale
+            work = shape.rows * shape.tokens * max(self.flops_per_token, _TOKEN_FLOPS) / self.scale
             return -(-count // shape.rows) * (work + _CALL_FLOPS)
 
         at_hand = [*self._compiled, self._best(1, max(self.longest, tokens))]

@@ -14,7 +14,7 @@ from lamfa_jax.devices import choose_devices, says_out_of_memory
 from lamfa_jax.teachers.batching import Batcher
 from lamfa_jax.teachers.causality import RANDOMNESS, check_causality
 from lamfa_jax.teachers.deadline import Expired, never
-from lamfa_jax.teachers.language_model import LanguageModel
+from lamfa_jax.teachers.language_model import LanguageModel, TextModel
 from lamfa_jax.teachers.outputs import ModelError, headline
 from lamfa_jax.teachers.placement import place
 from lamfa_jax.teachers.runners import Runner
@@ -48,7 +48,7 @@ def make_teacher(
         hint = " (params comes first, then apply_fn)" if callable(params) else ""
         raise ValueError(f"apply_fn must be callable, not a {type(apply_fn).__name__}{hint}")
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
-    text, lead = model and model.text, framing.lead
+    text, lead = model if isinstance(model, TextModel) else None, framing.lead
     wanted = max_len if max_len is not None else text.max_len if text else DEFAULT_MAX_LEN
     context = model.context if model else None
     if context is not None:

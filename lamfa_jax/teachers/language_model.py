@@ -3,22 +3,14 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from lamfa_jax.teachers.vocabulary import Framing, in_token_order
 
 Params = Any  # Whatever the model's functions take first, usually a pytree of arrays.
 Cache = Any  # A pytree whose leaves all have the batch as their first axis.
 Output = Any  # Logits, or (logits, features).
-
-
-def in_token_order(symbols: Iterable[str | None]) -> tuple[str | None, ...]:
-    """The symbols as a tuple, unless they come in a form whose order is not that of the ids."""
-    if isinstance(symbols, Mapping | Set) or not isinstance(symbols, Iterable):
-        raise ValueError(
-            f"symbols must list the text of token 0, 1 and so on, which a {type(symbols).__name__} "
-            "does not; for a dict from text to id, use sorted(vocabulary, key=vocabulary.get)"
-        )
-    return tuple(symbols)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,7 +53,12 @@ class LanguageModel:
     def __call__(self, params: Params, tokens: Any) -> Output:
         return self.apply(params, tokens)
 
-    @property
-    def text(self) -> Any:
-        """The model itself if it is one of text, spelled out in characters, and otherwise None."""
-        return None
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class TextModel(LanguageModel):
+    """What `from_hf` returns: a model of characters, which pays once for each distinct prefix."""
+
+    max_len: int  # Stands in for an omitted one.
+    stop: str
+    framing: Framing  # In the ids of the model behind it, for the record.
+    seconds: float = 0.0  # Spent on choosing the alphabet.

@@ -1,6 +1,5 @@
 """One call of a model on one batch: jitted over a mesh, or as it stands on the host."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -20,6 +19,8 @@ from lamfa_jax.teachers.vocabulary import Vocabulary
 # Up to this many tokens, a CPU takes the softmax in NumPy. That skips the padding, and
 # compiling it would take almost as long as compiling a small model.
 _NARROW = 256
+# On a CPU this compiles a small transformer in three quarters of the time, and it runs as fast.
+_QUICKLY = {"xla_backend_optimization_level": 1}
 
 Caches = tuple[Cache, Cache]
 
@@ -36,7 +37,7 @@ class Runner:
 
     def layout(self, tokens: np.ndarray) -> tuple[Array, Array | None]:
         """Logits and features, or at least their last axis and their type."""
-        with in_mesh(self.context):
+        with jax.set_mesh(self.context):
             return split_output(self.apply_fn(self.params, tokens), tokens.shape)
 
     def flops_per_token(self, features: Array | None) -> float:
@@ -53,7 +54,7 @@ class Runner:
 
     def init_cache(self, rows: int) -> Cache:
         assert self.stepper and self.stepper.init_cache
-        with in_mesh(self.context):
+        with jax.set_mesh(self.context):
             return self.stepper.init_cache(self.params, rows)
 
     def step(
@@ -65,7 +66,7 @@ class Runner:
             cache = jax.tree.map(lambda leaf: leaf[rows], caches[0])
         else:
             cache = jax.tree.map(lambda *leaves: np.concatenate(leaves)[rows], *caches)
-        with in_mesh(self.context):
+        with jax.set_mesh(self.context):
             output, cache = self.stepper.step(self.params, cache, tokens)
         return _on_host(vocabulary, *_with_time_axis(output, tokens), 0), cache
 
@@ -90,7 +91,7 @@ class JittedRunner(Runner):
         padded = np.full(shape, vocabulary.ids[0], np.int32)
         padded[:, :length] = tokens[0]
         padded[:rows, :length] = tokens
-        with in_mesh(self.context):
+        with jax.set_mesh(self.context):
             if vocabulary.size > _NARROW or not self.devices.on_cpu:
                 fixed = (self.traced, vocabulary, first)
                 return _read(*fixed, self.params, self._split(padded), np.int32(length - 1))
@@ -111,17 +112,12 @@ class JittedRunner(Runner):
     ) -> tuple[Answer, Cache]:
         assert self.stepper
         fixed = (self.traced, vocabulary, self.devices, self.stepper.step)
-        with in_mesh(self.context):
+        with jax.set_mesh(self.context):
             return _step(*fixed, self.params, caches, self._split(rows), self._split(tokens))
 
     def _split(self, rows: np.ndarray) -> Array:
         alone = self.devices.mesh.size == 1 and self.devices.mesh.devices.flat[0].id == 0
         return rows if alone else self.devices.split(rows)  # jit copies to one device faster.
-
-
-def in_mesh(mesh: jax.sharding.Mesh | None) -> contextlib.AbstractContextManager[Any]:
-    """`jax.set_mesh`, or nothing for None."""
-    return contextlib.nullcontext() if mesh is None else jax.set_mesh(mesh)
 
 
 def _on_host(*arguments: Any) -> Answer:
@@ -143,7 +139,7 @@ def _divided(cache: Cache, devices: Devices) -> Cache:
 # model reads from outside changes, and not when only its parameters do.
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=_QUICKLY)
 def _outputs(traced: Traced, params: Any, tokens: Array) -> tuple[Array, Array | None]:
     return split_output(traced.function(params, tokens), tokens.shape)
 

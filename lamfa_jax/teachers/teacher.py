@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from lamfa_jax.devices import Devices, to_host
 from lamfa_jax.teachers.batching import Batcher, Shape
 from lamfa_jax.teachers.deadline import Expired, never, until
-from lamfa_jax.teachers.language_model import Cache
+from lamfa_jax.teachers.language_model import Cache, TextModel
 from lamfa_jax.teachers.outputs import Answer, ModelError
 from lamfa_jax.teachers.runners import Caches, Runner
 from lamfa_jax.teachers.vocabulary import Framing, Vocabulary
@@ -34,7 +33,7 @@ class Teacher:
     framing: Framing
     vocabulary: Vocabulary
     max_len: int
-    text: Any = None  # A model of text, with its `stop` and its own `framing`.
+    text: TextModel | None = None
     notes: tuple[str, ...] = ()  # What inspection found that the user should know.
     cache_bytes: int = 0  # Of one row of the model's cache, before it has read anything.
     gives_logits: bool = False  # Known from the first batch.

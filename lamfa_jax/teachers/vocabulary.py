@@ -4,13 +4,12 @@ import dataclasses
 import enum
 import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from lamfa_jax.automata.table import checked_symbols
-from lamfa_jax.teachers.language_model import in_token_order
 
 DEFAULT_BOS_ID = 1
 DEFAULT_EOS_ID = 0
@@ -111,6 +110,16 @@ def resolve_vocabulary(
             f"{framing.bos_id} and eos_id={list(framing.eos_ids)}: check those two and symbols"
         )
     return Vocabulary(size, checked_symbols(named.values()), tuple(named), framing.eos_ids)
+
+
+def in_token_order(symbols: Iterable[str | None]) -> tuple[str | None, ...]:
+    """The symbols as a tuple, unless they come in a form whose order is not that of the ids."""
+    if isinstance(symbols, Mapping | Set) or not isinstance(symbols, Iterable):
+        raise ValueError(
+            f"symbols must list the text of token 0, 1 and so on, which a {type(symbols).__name__} "
+            "does not; for a dict from text to id, use sorted(vocabulary, key=vocabulary.get)"
+        )
+    return tuple(symbols)
 
 
 def _token_ids(name: str, values: Any) -> tuple[int, ...]:

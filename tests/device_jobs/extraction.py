@@ -13,8 +13,8 @@ from lamfa_jax import DFA, LanguageModel, extract_dfa
 from lamfa_jax.devices import Devices, all_hosts
 from lamfa_jax.teachers.batching import Batcher
 from lamfa_jax.teachers.runners import JittedRunner
-from tests.kernels.test_sampler import draw, teacher_of
 from tests.playing import names, walk_tables
+from tests.teachers.teaching import draw, teacher_of
 
 DIV3 = DFA.from_regex("(0|1(01*0)*1)*")
 QUICK = {"max_len": 8, "num_samples": 1_000}
@@ -127,7 +127,7 @@ def the_default_device_is_used_alone():
 def undivided_batches_hold_no_more_logits_than_one_device_s():
     every = Mesh(np.array(jax.devices()), ("model",))
     choices = Devices(every, frozenset(["model"])), Devices(one_device()), Devices(every)
-    undivided, alone, divided = (Batcher(d, 1e3, 50_000).rows(999, 9) for d in choices)
+    undivided, alone, divided = (Batcher(d, 1e3, 50_000, 9).shape(999, 9).rows for d in choices)
     assert undivided == alone < divided
 
 

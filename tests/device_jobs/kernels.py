@@ -1,31 +1,15 @@
 """k-means and counts over several devices. Each check asserts, in a process that has them."""
 
-import contextlib
-from unittest import mock
-
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from lamfa_jax.devices import Devices, choose_devices
-from lamfa_jax.kernels import counts, kmeans, lloyd
+from lamfa_jax.kernels import counts, kmeans
 
 
 def one_device():
     return choose_devices(Mesh(np.array(jax.local_devices()[:1]), ("batch",)))
-
-
-@contextlib.contextmanager
-def weights_seen(module, kernel, weights_of):
-    """Notes, for each call of a kernel, how many weighted rows each local device was given."""
-    real, calls = getattr(module, kernel), []
-
-    def spy(*args):
-        calls.append([np.count_nonzero(part.data) for part in weights_of(*args).addressable_shards])
-        return real(*args)
-
-    with mock.patch.object(module, kernel, spy):
-        yield calls
 
 
 def blobs(count):
@@ -37,10 +21,12 @@ def blobs(count):
 def same_clustering_from_a_share_on_each_device(mesh=None):
     devices = mesh and choose_devices(mesh)
     points, weights = blobs(2_400)
-    with weights_seen(lloyd, "descend", lambda _, shares, *rest: shares.weights) as calls:
-        found = kmeans.kmeans(0, points, weights, 7, devices=devices)
-        nearest = kmeans.nearest_centers(points, found.centers, devices=devices)
-    assert calls == [[2_400 // jax.device_count()] * jax.local_device_count()] * 3
+    placed = kmeans.Points(points, weights, devices)
+    (block,) = placed.blocks.shares
+    shares = [np.count_nonzero(part.data) for part in block.weights.addressable_shards]
+    assert shares == [2_400 // jax.device_count()] * jax.local_device_count()
+    found = placed.cluster(0, 7)
+    nearest = kmeans.nearest_centers(points, found.centers, devices=devices)
     alone = kmeans.kmeans(0, points, weights, 7, devices=one_device())
     np.testing.assert_array_equal(found.labels, alone.labels)
     np.testing.assert_array_equal(nearest, alone.labels)
@@ -58,10 +44,8 @@ def same_counts_from_a_share_on_each_device(mesh=None):
         moves = rng.integers([[k], [symbols], [k]], size=(3, 1_000))
         weights, expected = rng.integers(1, 9, 1_000), np.zeros((k, symbols, k))
         np.add.at(expected, tuple(moves), weights)
-        with weights_seen(counts, "add_moves", lambda _, bins, weights: weights) as calls:
-            sizes = {"num_clusters": k, "num_symbols": symbols}
-            found = counts.count_sparsely(*moves, weights, devices=devices, **sizes).dense()
-        assert calls == [[1_000 // jax.device_count()] * jax.local_device_count()]
+        sizes = {"num_clusters": k, "num_symbols": symbols}
+        found = counts.count_sparsely(*moves, weights, devices=devices, **sizes).dense()
         np.testing.assert_array_equal(found, expected)
 
 

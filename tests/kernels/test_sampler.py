@@ -1,55 +1,14 @@
 import itertools
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lamfa_jax import DFA, LanguageModel
 from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.prefix_tree import sum_rows
-from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.kernels.subtrees import SubtreeCosts
-from lamfa_jax.teachers import batching, runners
-from lamfa_jax.teachers.inspection import make_teacher
-from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
+from lamfa_jax.teachers import batching
 from tests.playing import names, step_probs, table_model, walk_tables
-
-PARITY = DFA.from_regex("(1|01*0)*")
-
-
-def teacher_of(apply_fn, params=None, symbols=None, max_len=30, prompt=()):
-    model = apply_fn if isinstance(apply_fn, LanguageModel) else None
-    framing = resolve_framing(model, OMITTED, OMITTED, prompt)
-    return make_teacher(params, apply_fn, symbols, framing, max_len)
-
-
-def draw(teacher, n, seed=0, max_nodes=10**6):
-    return sample_tree(np.random.default_rng(seed), teacher, n, max_nodes=max_nodes)
-
-
-def recurrent_model(jittable=True):
-    """A small random network, written once as `apply` and once as `step`."""
-    rng = np.random.default_rng(0)
-    params = {
-        k: rng.normal(size=s).astype("f")
-        for k, s in {"e": (5, 4), "w": (4, 4), "o": (4, 5)}.items()
-    }
-    xp = jnp if jittable else np
-
-    def step(p, hidden, tokens):
-        hidden = xp.tanh(p["e"][tokens] + hidden @ p["w"])
-        return (hidden @ p["o"] / 3, hidden), hidden
-
-    def apply(p, tokens):
-        hidden, outputs = xp.zeros((len(tokens), 4), "f"), []
-        for t in range(tokens.shape[1]):
-            output, hidden = step(p, hidden, tokens[:, t])
-            outputs.append(output)
-        return tuple(xp.stack(part, axis=1) for part in zip(*outputs, strict=True))
-
-    common = {"symbols": [None, None, *"abc"], "bos_id": 1, "eos_id": 0, "jittable": jittable}
-    stepping = {"init_cache": lambda p, n: xp.zeros((n, 4), "f"), "step": step}
-    return params, LanguageModel(apply, **common), LanguageModel(apply, **common, **stepping)
+from tests.teachers.teaching import PARITY, compilations, draw, recurrent_model, teacher_of
 
 
 def test_sampled_frequencies_match_the_model():
@@ -72,10 +31,11 @@ def test_each_distinct_prefix_is_one_node_and_no_string_is_lost():
 
 
 @pytest.mark.parametrize("jittable", [True, False])
-@pytest.mark.parametrize("cache_bytes", [levels.MAX_CACHE_BYTES, 2_000])
-def test_a_carried_cache_gives_what_rereading_gives(monkeypatch, jittable, cache_bytes):
-    monkeypatch.setattr(levels, "MAX_CACHE_BYTES", cache_bytes)
-    params, plain, stepping = recurrent_model(jittable)
+@pytest.mark.parametrize("fits", [True, False])
+def test_a_carried_cache_gives_what_rereading_gives(jittable, fits):
+    params, plain, stepping = recurrent_model(
+        jittable, 1 if fits else levels.MAX_CACHE_BYTES // 128
+    )
     tree = draw(teacher_of(stepping, params, max_len=8, prompt=(3, 2)), 20_000).tree
     assert np.bincount(tree.depth).max() > 2 * batching.LARGE_BATCH
     for node in np.random.default_rng(0).choice(len(tree), 25):
@@ -89,9 +49,9 @@ def test_a_carried_cache_gives_what_rereading_gives(monkeypatch, jittable, cache
 def test_a_second_sample_compiles_nothing():
     params, plain, _ = recurrent_model()
     draw(teacher_of(plain, params, max_len=8), 2_000)
-    compiled = runners._read._cache_size()
-    draw(teacher_of(plain, {k: v * 0.9 for k, v in params.items()}, max_len=8), 2_000, seed=1)
-    assert runners._read._cache_size() == compiled
+    with compilations() as compiled:
+        draw(teacher_of(plain, {k: v * 0.9 for k, v in params.items()}, max_len=8), 2_000, seed=1)
+    assert not compiled
 
 
 def test_a_node_budget_holds_and_keeps_the_lengths_unbiased():

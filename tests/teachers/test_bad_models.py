@@ -7,6 +7,7 @@ from flax import nnx
 
 from lamfa_jax import DFA, LanguageModel, PaperOptions, extract_dfa
 from tests.playing import names, table_model, walk_tables
+from tests.teachers.teaching import teacher_of
 
 END0 = DFA.from_regex("[01]*0")
 GOOD = table_model(*walk_tables(END0))
@@ -94,6 +95,55 @@ def test_no_position_past_a_context_is_used():
     assert max(widths) == 16
     with pytest.raises(ValueError, match="at most 15"):
         extract_dfa(None, model, max_len=16)
+
+
+@pytest.mark.parametrize("jittable", [True, False])
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+def test_nan_at_a_position_that_samples_reach_is_no_context(jittable, fault):
+    def apply_fn(_, tokens):
+        logits = (jnp if jittable else np).log(np.float32([0.17, 1e-6, 0.4, 0.43]))
+        late = np.where(np.arange(tokens.shape[1]) >= 6, np.float32(fault), 0)
+        return (tokens if jittable else np.asarray(tokens))[..., None] * 0 + logits + late[:, None]
+
+    with pytest.raises(ValueError, match=r"NaN or \+inf from position 6 on.* 3\d% of its samples"):
+        extract_dfa(None, apply_fn)
+    with pytest.raises(ValueError, match=r"NaN or \+inf from position 6 on.*at most 5"):
+        extract_dfa(None, apply_fn, max_len=20)
+
+
+def convolution(causal, leak=0.0):
+    """A float32 convolution by FFT, whose products keep so many `bits`, as on a GPU or TPU."""
+    rng = np.random.default_rng(0)
+    embed, kernel, head = (rng.normal(size=s).astype("f") for s in ((4, 16), (64, 16), (16, 4)))
+
+    def apply_fn(bits, tokens):
+        def rounded(z):
+            parts = [jax.lax.reduce_precision(part, 8, bits) for part in (z.real, z.imag)]
+            return jax.lax.complex(*parts)
+
+        x, length = jnp.asarray(embed)[tokens], tokens.shape[1]
+        size = 2 * length if causal else length
+        spectra = [jnp.fft.rfft(z, size, axis=-2) for z in (x, kernel[:length] / 4)]
+        mixed = jnp.fft.irfft(rounded(spectra[0]) * rounded(spectra[1]), size, axis=1)[:, :length]
+        return (mixed + leak * x.sum(axis=1, keepdims=True)) @ head / 2
+
+    return apply_fn
+
+
+@pytest.mark.parametrize("bits", [10, 7], ids=["TF32", "bfloat16"])
+def test_rounded_products_are_told_from_a_view_of_later_tokens(bits):
+    def inspected(model):
+        return teacher_of(lambda _, tokens: model(bits, tokens), max_len=12)
+
+    assert inspected(convolution(causal=True)).max_len == 12
+    with pytest.raises(ValueError, match="sees later tokens"):
+        inspected(convolution(causal=False))
+
+
+def test_a_faint_view_of_later_tokens_is_not_taken_for_rounding():
+    model = convolution(causal=True, leak=0.003)
+    with pytest.raises(ValueError, match="sees later tokens"):
+        teacher_of(lambda _, tokens: model(23, tokens), max_len=12)
 
 
 def nan_after_three_ones(params, tokens):

@@ -4,18 +4,12 @@ import jax
 import numpy as np
 import pytest
 
-from lamfa_jax import DFA, LanguageModel, extract_dfa
+from lamfa_jax import LanguageModel, extract_dfa
 from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.sampler import sample_tree
-from lamfa_jax.learners import examiner
-from lamfa_jax.learners.cut import Cut
-from lamfa_jax.learners.probes import Words
-from lamfa_jax.learners.recall import Recall
-from lamfa_jax.learners.rule import Rule
 from lamfa_jax.teachers import runners
-from lamfa_jax.teachers import teacher as teacher_module
-from tests.kernels.test_sampler import PARITY, draw, recurrent_model, teacher_of
-from tests.playing import names, step_probs, table_model, walk_tables
+from tests.playing import names, table_model, walk_tables
+from tests.teachers.teaching import PARITY, compilations, draw, recurrent_model, teacher_of
 
 OUT_OF_MEMORY = [
     MemoryError(),
@@ -112,24 +106,10 @@ def test_a_bad_batch_size_or_mesh_is_named(bad):
         extract_dfa(None, table_model(*walk_tables(PARITY)), **bad)
 
 
-def test_a_cache_is_stepped_in_one_shape_and_nothing_is_copied_inside_a_level(monkeypatch):
-    params, _, stepping = recurrent_model()
-    teacher, events = teacher_of(stepping, params, max_len=8), []
-    step, to_host, before = teacher.step, teacher_module.to_host, runners._step._cache_size()
-    teacher.step = lambda *arguments: events.append("s") or step(*arguments)
-    monkeypatch.setattr(teacher_module, "to_host", lambda x: events.append("c") or to_host(x))
-    tree = draw(teacher, 20_000).tree
-    assert events.count("s") > len(tree.levels) + 4
-    assert "".join(events).count("sc") == len(tree.levels) + 1
-    draw(teacher_of(stepping, {k: v * 0.9 for k, v in params.items()}, max_len=8), 50, seed=1)
-    assert runners._step._cache_size() == before + 1
-
-
-@pytest.mark.parametrize("cached_rows", [0, 30, 500])
-def test_a_known_tree_saves_calls_and_changes_nothing(monkeypatch, cached_rows):
-    params, _, stepping = recurrent_model(jittable=False)
-    teacher = teacher_of(stepping, params, max_len=7)
-    monkeypatch.setattr(levels, "MAX_CACHE_BYTES", cached_rows * teacher.cache_bytes)
+@pytest.mark.parametrize("cached_rows", [0, 12, 30])
+def test_a_known_tree_saves_calls_and_changes_nothing(cached_rows):
+    params, plain, stepping = recurrent_model(False, levels.MAX_CACHE_BYTES // max(cached_rows, 1))
+    teacher = teacher_of(stepping if cached_rows else plain, params, max_len=7)
     known = draw(teacher, 2_000, seed=1).tree
     costs, trees = [], []
     for given in (None, known):
@@ -142,38 +122,46 @@ def test_a_known_tree_saves_calls_and_changes_nothing(monkeypatch, cached_rows):
         np.testing.assert_allclose(getattr(trees[0], name), getattr(trees[1], name), atol=1e-5)
 
 
-def test_recalled_answers_are_the_model_s_own():
-    dfa = DFA.from_regex("(ab|c)*b?")
-    model = table_model(*walk_tables(dfa))
-    teacher, rng = teacher_of(model, symbols=names(dfa)), np.random.default_rng(0)
-    recall = Recall(teacher, draw(teacher, 10).tree)
-    words = [tuple(rng.choice(3, rng.integers(7), p=[0.2, 0.2, 0.6]).tolist()) for _ in range(300)]
-    whole, before = Words.of([(*word, 3) for word in words], 99), teacher.tokens_read
-    along = recall.along(whole.symbols, whole.lengths - 1, 0.01)
-    after = recall.after(Words.of(words, 99))
-    assert before < teacher.tokens_read < recall.tokens_asked
-    assert recall.tokens_asked >= before + 2 * whole.lengths.sum()
-    for word, taken, following in zip(words, along, after, strict=True):
-        steps = step_probs(model, names(dfa), [dfa.symbols[symbol] for symbol in word])
-        until = np.append(steps[:-1] <= 0.01, True).argmax() + 1
-        np.testing.assert_allclose(taken[:until], steps[:until], rtol=1e-4)
-        assert following[-1] == pytest.approx(steps[-1], rel=1e-4)
+def test_a_cache_is_stepped_in_one_shape():
+    params, _, stepping = recurrent_model()
+    teachers = [
+        teacher_of(stepping, {k: v * scale for k, v in params.items()}, max_len=8)
+        for scale in (1, 0.9)
+    ]
+    with compilations() as compiled:
+        tree, before = draw(teachers[0], 20_000).tree, teachers[1].calls
+        draw(teachers[1], 50, seed=1)
+    assert teachers[0].calls - before > len(tree.levels) + 4
+    assert sum("step" in name for name in compiled) == 1
 
 
-@pytest.mark.parametrize("kind", ["sweep", "walks"])
-def test_reading_the_starts_of_words_first_finds_the_same_conflicts_for_less(monkeypatch, kind):
-    """The rule allows every word, and the model no word with four 1s in a row."""
-    dfa = DFA.from_regex("(0|10|110|1110)*1{0,3}")
-    ids = {"symbols": names(dfa), "bos_id": 1, "eos_id": 0, "flops_per_token": 1e5}
-    model = LanguageModel(table_model(*walk_tables(dfa)), **ids)
-    rule = Rule(np.zeros((1, 2), int), np.ones((1, 3), bool), endless=False)
-    found, costs = [], []
-    for previews in (examiner._PREVIEWS, (999,)):
-        monkeypatch.setattr(examiner, "_PREVIEWS", previews)
-        teacher = teacher_of(model, max_len=88)
-        asker = examiner.Examiner(np.random.default_rng(0), teacher, Cut(0.01), bool)
-        found.append(getattr(asker, kind)(rule))
-        costs.append(teacher.tokens_read)
-    assert found[0].conflicts == found[1].conflicts != []
-    np.testing.assert_array_equal(found[0].first_conflict, found[1].first_conflict)
-    assert costs[0] < costs[1]
+def test_a_cheap_model_reads_words_of_any_number_and_length_in_one_shape():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(5, 5)).astype("f")
+    expected = np.exp(table) / np.exp(table).sum(axis=1, keepdims=True)
+    with compilations() as compiled:
+        teacher = teacher_of(lambda table, tokens: table[tokens], table, max_len=40)
+        draw(teacher, 500)
+        for count in (1, 7, 33, 900):
+            words, lengths = rng.integers(3, size=(count, 40)), rng.integers(41, size=count)
+            found = {
+                row: p
+                for batch in teacher.read(words, lengths)
+                for row, p in zip(*batch, strict=True)
+            }
+            assert sorted(found) == list(range(count))
+            for row, probs in found.items():
+                tokens = [1, *words[row, : lengths[row]] + 2]
+                wanted = expected[tokens][:, [2, 3, 4, 0, 1]]
+                np.testing.assert_allclose(probs[: len(tokens)], wanted, rtol=1e-5)
+    assert len(compiled) == 1
+
+
+def test_short_words_get_a_shape_of_their_own_once_that_pays():
+    shapes = set()
+    apply = lambda table, tokens: shapes.add(tokens.shape) or table[tokens]  # noqa: E731
+    teacher = teacher_of(apply, np.zeros((3, 3), "f"), max_len=500)
+    list(teacher.read(np.zeros((10, 4), int), np.full(10, 4)))
+    assert (512, 9) not in shapes
+    list(teacher.read(np.zeros((5_000, 4), int), np.full(5_000, 4)))
+    assert (512, 9) in shapes

@@ -13,8 +13,9 @@ import jax
 import pytest
 
 import lamfa_jax
-from lamfa_jax.cli import hosts, runtime
+from lamfa_jax.cli import hosts
 from lamfa_jax.cli.main import main
+from lamfa_jax.devices import choose_devices
 from tests.device_jobs import training
 from tests.device_jobs.__main__ import FOUR_DEVICES, RUN, TWO_PROCESSES
 
@@ -83,12 +84,18 @@ def test_in_two_processes(two, check):
         assert ending == "passed", ending
 
 
-def test_only_process_0_prints_and_writes_and_it_finds_what_one_process_does(two, monkeypatch):
+def test_only_process_0_prints_and_writes_and_it_finds_what_one_process_does(two, tmp_path):
     assert ["verdict" in (two / f"log{process}").read_text() for process in "01"] == [True, False]
     assert not (two / "out1").exists() and not (two / "models1").exists()
     assert any((two / "models0").iterdir())
-    monkeypatch.setattr(runtime, "start_jax", lambda: None)
-    assert main([*RUN, f"--out_dir={two / 'alone'}", "--checkpoint_dir="]) == 0
+    command = [
+        "-c",
+        "from lamfa_jax.cli.main import main; exit(main())",
+        *RUN,
+        f"--out_dir={two / 'alone'}",
+        "--checkpoint_dir=",
+    ]
+    run_together(tmp_path, [command], devices=1)
     shared, alone = (lamfa_jax.load_result(two / name).dfa for name in ("out0", "alone"))
     assert shared.difference(alone) is None
     assert shared.difference(lamfa_jax.DFA.from_regex("[01]*0")) is None
@@ -97,6 +104,12 @@ def test_only_process_0_prints_and_writes_and_it_finds_what_one_process_does(two
 def test_the_guide_s_example_prints_what_it_says(tmp_path):
     code = re.search(r"```python\n(.*?)```", (ROOT / "docs/devices.md").read_text("utf-8"), re.S)[1]
     assert run_together(tmp_path, [["-c", code]], devices=1) == [code.rpartition("# ")[2]]
+
+
+@pytest.fixture
+def own_settings(monkeypatch, tmp_path):
+    """Keeps a command from turning on the user's compile cache in this process."""
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -110,11 +123,10 @@ def test_the_guide_s_example_prints_what_it_says(tmp_path):
         (["--sample_batch_size=0"], "sample_batch_size must be"),
     ],
 )
-def test_bad_flags_are_refused(monkeypatch, capsys, flags, message):
-    def finds_no_cluster():
+def test_bad_flags_are_refused(own_settings, monkeypatch, capsys, flags, message):
+    def finds_no_cluster(**_):
         raise ValueError("coordinator_address should be defined.")
 
-    monkeypatch.setattr(runtime, "start_jax", lambda: None)
     monkeypatch.setattr(jax.distributed, "initialize", finds_no_cluster)
     assert main(["run", *flags]) == 2
     assert message in capsys.readouterr().err
@@ -123,3 +135,31 @@ def test_bad_flags_are_refused(monkeypatch, capsys, flags, message):
 def test_without_flags_no_other_host_is_looked_for(monkeypatch):
     monkeypatch.delattr(jax.distributed, "initialize")
     assert hosts.join(hosts.Hosts()) == hosts.Team(mesh=None, leads=True)
+
+
+@pytest.mark.parametrize(
+    ("environment", "keeps_all"),
+    [
+        ({"SLURM_NTASKS": "2", "SLURM_STEP_NUM_NODES": "2"}, True),
+        ({"SLURM_NTASKS": "8", "SLURM_STEP_NUM_NODES": "2"}, False),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1"}, True),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "4"}, False),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1", "JAX_LOCAL_DEVICE_IDS": "0,1"}, False),
+    ],
+)
+def test_a_process_alone_on_its_host_keeps_its_gpus(monkeypatch, environment, keeps_all):
+    """Given no list, JAX leaves a process of such a job one GPU. An empty list hides none."""
+    given = {}
+    monkeypatch.setattr(os, "environ", {"JAX_COMPILATION_CACHE_DIR": "", **environment})
+    monkeypatch.setattr(jax.distributed, "initialize", lambda **options: given.update(options))
+    hosts.join(hosts.Hosts(multihost=True))
+    assert given == {"local_device_ids": [] if keeps_all else None}
+
+
+@pytest.mark.parametrize(("own", "expected"), [(None, "false"), ("true", "true")])
+def test_beside_pytorch_jax_takes_only_the_memory_that_it_uses(monkeypatch, own, expected):
+    pytest.importorskip("torch")
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    monkeypatch.setattr(os, "environ", {name: own} if own else {})
+    choose_devices()
+    assert os.environ[name] == expected

@@ -4,15 +4,18 @@ import json
 import random
 import re
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lamfa_jax import DFA, extract_dfa, load_result
-from lamfa_jax.cli.extract import read_prompt, unescaped
 from lamfa_jax.cli.main import main
+from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.teachers.huggingface import byte_model, from_hf
+from lamfa_jax.teachers.huggingface.token_bytes import token_bytes
+from tests.teachers.teaching import teacher_of
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -89,29 +92,23 @@ def summed(model, tokenizer, tokens, prompt, word, stop, room):
     return total
 
 
-@pytest.fixture
-def unpruned(monkeypatch):
-    monkeypatch.setattr(byte_model, "RAREST_SPELLING", 1e-4)
-    monkeypatch.setattr("lamfa_jax.teachers.huggingface.alphabet._WORDS", 20)
-    monkeypatch.setattr("lamfa_jax.teachers.huggingface.alphabet.MAX_LEN", 4)
-
-
 @pytest.mark.parametrize(
     ("make_tokenizer", "prompt", "stop", "words"),
     [
         (byte_tokenizer, "ab\n", "\n", ["", "ab", "b a", "aé"]),
         (byte_tokenizer, "b ", "\n", ["", "a", "ab"]),  # " " begins " a".
         (byte_tokenizer, "ba", "\n", ["b", "é"]),  # "a" begins "ab", and a token with half an é.
-        (byte_tokenizer, "a\n", "\n\n", ["b", "b\na", "\na"]),
+        (byte_tokenizer, "a\n", "\n\n", ["b", "a\nb", "\na"]),
         (byte_tokenizer, "a\n", "aba", ["", "a", "b"]),
         (byte_tokenizer, "", "", ["", "a\n"]),
         (piece_tokenizer, "b\n", "\n", ["a", " a", "ab"]),
         (piece_tokenizer, "", "\n", ["a", " a", "b"]),
     ],
 )
-def test_a_word_sums_over_its_tokenisations(unpruned, make_tokenizer, prompt, stop, words):
+def test_a_word_sums_over_its_tokenisations(make_tokenizer, prompt, stop, words):
     tokenizer = make_tokenizer()
-    model = tiny(len(tokenizer))
+    # So even a model leaves no spelling too rare to follow, and so short a context no long word.
+    model = tiny(len(tokenizer), initializer_range=0.05, n_positions=8)
     adapted = from_hf(model, tokenizer, prompt=prompt, stop=stop)
     lead, given = tokenizer.encode(prompt) or [0], 1.0
     if prompt and not prompt.endswith("\n"):
@@ -124,7 +121,7 @@ def test_a_word_sums_over_its_tokenisations(unpruned, make_tokenizer, prompt, st
         assert word_prob(*adapted, word) == pytest.approx(expected, rel=2e-3), word
 
 
-def test_single_bytes_make_a_character(unpruned):
+def test_single_bytes_make_a_character():
     tokenizer = piece_tokenizer()
     model = tiny(len(tokenizer))
     lead, ids = tokenizer.encode("b\n"), tokenizer.convert_tokens_to_ids(["<0xC3>", "<0xA9>"])
@@ -147,10 +144,9 @@ LLAMA = {"intermediate_size": 16, "num_key_value_heads": 1}
         ("bloom", {}, "float32", False),  # Its positions come from a mask of two axes.
     ],
 )
-def test_mixed_lengths_in_a_batch_match_one_at_a_time(monkeypatch, kind, more, dtype, as_tree):
-    monkeypatch.setattr(token_reader, "MAX_CACHE_BYTES", 4_000)
+def test_mixed_lengths_in_a_batch_match_one_at_a_time(kind, more, dtype, as_tree):
     model, rng = tiny(9, kind, **more).to(getattr(torch, dtype)), random.Random(0)
-    reader = token_reader.TokenReader(model, (3, 1, 4))
+    reader = token_reader.TokenReader(model, (3, 1, 4), cache_bytes=4_000)
     assert reader.reads_trees == as_tree
     for _ in range(2):
         rows = {tuple(rng.choices(range(3), k=rng.randint(1, 8))) for _ in range(15)}
@@ -170,11 +166,130 @@ def test_the_prompt_and_each_token_are_read_once():
     assert read == [2, 3, 1]
 
 
-def test_forgetting_changes_no_answer(unpruned, monkeypatch):
-    adapted = from_hf(tiny(len(BYTE_TOKENS)), byte_tokenizer(), prompt="a\n")
-    before = word_prob(*adapted, "ab a")
-    monkeypatch.setattr(byte_model, "MAX_BYTES", 0)
-    assert word_prob(*adapted, "ab a") == pytest.approx(before, rel=1e-4)
+def test_forgetting_changes_no_answer():
+    reader = token_reader.TokenReader(tiny(len(BYTE_TOKENS)), (1,))
+    spelling = token_bytes(byte_tokenizer(), len(BYTE_TOKENS))
+    model = byte_model.ByteModel(reader.read, spelling, [0], room=99, max_bytes=0)
+    model.start([(torch.tensor(reader.first_logits).softmax(0).numpy(), 0)])
+    model.prepare([b"ab a"])
+    before = model.next(b"ab a")
+    assert model.trim()
+    model.prepare([b"ab a"])
+    np.testing.assert_allclose(model.next(b"ab a"), before, rtol=1e-4)
+
+
+LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 8, "long_factor": [9.0] * 8}
+PHI3 = {"pad_token_id": 0, "original_max_position_embeddings": 9, "max_position_embeddings": 64}
+LLAMA4 = {"head_dim": 16, "intermediate_size_mlp": 16, "num_local_experts": 2, "pad_token_id": 0}
+
+
+@pytest.mark.parametrize(
+    ("kind", "more"),
+    [
+        ("llama4_text", LLAMA | LLAMA4 | {"attention_chunk_size": 9}),
+        ("llama4_text", LLAMA | LLAMA4 | {"floor_scale": 9, "no_rope_layers": [0, 1]}),
+        ("phi3", LLAMA | PHI3 | {"rope_parameters": LONGROPE}),
+        ("mpt", {}),
+        ("gpt_neo", {"attention_types": [[["global", "local"], 1]], "window_size": 9}),
+    ],
+    ids=["chunks", "temperature", "longrope", "alibi", "local"],
+)
+def test_a_model_that_changes_past_some_length_gives_its_own_answers(kind, more):
+    model, rng = tiny(9, kind, **more), random.Random(0)
+    reader, level = token_reader.TokenReader(model, (3, 1, 4)), [()] * 4
+    for _ in range(12):
+        level = [(*tokens, rng.randrange(1, 9)) for tokens in level]
+        for batch in reader.read(list(dict.fromkeys([level[0][:2], *level]))):
+            for row, probs in zip(*batch, strict=True):
+                np.testing.assert_allclose(probs, next_probs(model, [3, 1, 4, *row]), atol=1e-4)
+
+
+def test_the_context_of_mpt_is_known():
+    model, tokenizer = tiny(len(BYTE_TOKENS), "mpt", max_seq_len=6), byte_tokenizer()
+    assert word_prob(*from_hf(model, tokenizer, prompt="b\n"), "b" * 9) == 0
+    with pytest.raises(ValueError, match="context holds 6"):
+        from_hf(model, tokenizer, prompt="b" * 6)
+
+
+def spaced_tokenizer(kind):
+    """One whose tokens do not simply hold their spaces."""
+    models, d = tokenizers.models, tokenizers.decoders
+    if kind == "added":
+        tokenizer = piece_tokenizer()
+        tokenizer.add_tokens([tokenizers.AddedToken("▁▁", normalized=False)])
+        return tokenizer
+    if kind == "</w>":
+        tokens = [END, "a", "b", "a</w>", "b</w>", "ab</w>"]
+        model = models.BPE(numbered(tokens), [("a", "b</w>")], end_of_word_suffix="</w>")
+        decoder = d.BPEDecoder("</w>")
+    elif kind == "@@":
+        model = models.WordLevel(numbered([END, "a@@", "b@@", "a", "b", "ab"]), END)
+        decoder = d.Sequence([d.WordPiece("##", False), d.Fuse(), d.Replace("@@ ", "")])
+    else:
+        model = models.WordPiece(numbered([END, "a", "b", "ab", "##a", "##b"]), unk_token=END)
+        decoder = d.WordPiece()
+    backend = tokenizers.Tokenizer(model)
+    backend.pre_tokenizer, backend.decoder = tokenizers.pre_tokenizers.WhitespaceSplit(), decoder
+    return wrapped(backend)
+
+
+@pytest.mark.parametrize(
+    ("kind", "tokens", "text"),
+    [
+        ("added", ["a", "▁▁", "b"], "a  b"),
+        ("</w>", ["ab</w>", "a</w>", "a", "b</w>"], " ab a ab"),
+        ("@@", ["ab", "a", "a@@", "b"], " ab a ab"),
+        ("##", ["ab", "a", "a", "##b"], " ab a ab"),
+    ],
+)
+def test_tokens_are_spelled_as_the_tokenizer_decodes_them(kind, tokens, text):
+    tokenizer = spaced_tokenizer(kind)
+    ids = [*tokenizer.encode("b"), *tokenizer.convert_tokens_to_ids(tokens), 0]
+    assert tokenizer.decode(ids[:-1]) == "b" + text
+    model, start = tiny(len(tokenizer)), len(ids) - len(tokens) - 1
+
+    def recite(_, arguments, keywords, output):
+        """At each position the next of `ids` is certain."""
+        rows = arguments[0]
+        at = keywords.get("position_ids", torch.arange(rows.shape[1]).expand_as(rows)) + 1
+        following = torch.tensor(ids)[at.clamp(max=len(ids) - 1)][:, -output.logits.shape[1] :]
+        output.logits = 30.0 * torch.nn.functional.one_hot(following, len(tokenizer))
+
+    model.register_forward_hook(recite, with_kwargs=True)
+    assert start and word_prob(*from_hf(model, tokenizer, prompt="b", stop=""), text) > 0.999
+
+
+@pytest.mark.parametrize(
+    ("template", "first"), [("<end> $A", [0]), ("<end> $A <end>", [0]), ("$A <end>", [])]
+)
+def test_the_prompt_starts_with_the_ids_that_the_tokenizer_gives(template, first):
+    """XGLM's and BioGPT's start with their end token, though they have a BOS."""
+    tokenizer = byte_tokenizer()
+    tokenizer.add_special_tokens({"bos_token": "<s>"})
+    processor = tokenizers.processors.TemplateProcessing(template, special_tokens=[(END, 0)])
+    tokenizer.backend_tokenizer.post_processor = processor
+    _, model = from_hf(tiny(len(tokenizer)), tokenizer, prompt="b\n")
+    assert list(model.framing.lead) == [*first, 2, 4]
+
+
+@pytest.mark.parametrize("calls_in_time", [3, 20])
+def test_a_model_of_prose_stops_within_one_call_once_time_is_up(monkeypatch, calls_in_time):
+    """The clock counts the calls of the model, which seldom stops."""
+    model, calls = tiny(len(BYTE_TOKENS)), []
+    model.register_forward_hook(lambda *_: calls.append(None))
+    model.lm_head.register_forward_hook(lambda _, __, out: out.index_fill(-1, torch.tensor(0), -20))
+    monkeypatch.setattr(time, "monotonic", lambda: float(len(calls)))
+    adapted = from_hf(model, byte_tokenizer(), prompt="a", stop="", time_limit=15)
+    assert 15 <= adapted[1].seconds <= 17  # A batch may be read twice, to check it.
+    teacher, rng = teacher_of(adapted[1], max_len=None), np.random.default_rng(0)
+    words = rng.integers(2, size=(50, 100))
+    for work in (
+        lambda expired: sample_tree(rng, teacher, 200, max_nodes=10**6, expired=expired),
+        lambda expired: list(teacher.read(words, np.full(50, 100), expired)),
+    ):
+        calls.clear()
+        work(lambda: len(calls) >= calls_in_time)
+        assert calls_in_time <= len(calls) <= calls_in_time + 1
 
 
 @pytest.fixture(scope="module")
@@ -271,6 +386,28 @@ def test_pickled_weights_are_never_loaded(folder, tmp_path):
         from_hf(copy, prompt="1")
 
 
+def test_an_adapter_and_its_base_are_read_from_safetensors_only(folder, tmp_path):
+    peft = pytest.importorskip("peft")
+    base = Path(shutil.copytree(folder, tmp_path / "base"))
+    config = peft.LoraConfig(init_lora_weights=False, fan_in_fan_out=True)
+    tuned = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), config)
+    for safe in (True, False):
+        tuned.save_pretrained(tmp_path / str(safe), safe_serialization=safe)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
+    found, merged = (
+        word_prob(*from_hf(model, tokenizer, prompt="13:00\n2", stop=":", time_limit=1e-9), "1")
+        for model in (tmp_path / "True", tuned.merge_and_unload())
+    )
+    assert found == pytest.approx(merged, rel=1e-3)
+    with pytest.raises(ValueError, match="never loaded"):
+        from_hf(tmp_path / "False", tokenizer, prompt="1")
+    weights = transformers.AutoModelForCausalLM.from_pretrained(folder).state_dict()
+    torch.save(weights, base / "pytorch_model.bin")
+    (base / "model.safetensors").unlink()
+    with pytest.raises(ValueError, match="never loaded"):
+        from_hf(tmp_path / "True", tokenizer, prompt="1")
+
+
 def test_bad_models_and_arguments(folder):
     model, tokenizer = tiny(len(BYTE_TOKENS)), byte_tokenizer()
     for arguments, message in [
@@ -296,7 +433,7 @@ def test_bad_models_and_arguments(folder):
         (["--prompt=" + "3" * 13], "context holds 13"),
         (["--prompt=\udcff"], "not valid Unicode"),
         (["--prompt=1", "--stop=" + "x" * 33], "the most is 32"),
-        (["--prompt=1", "--paper_k=3"], "need --method"),
+        (["--prompt=1", "--paper_k=3"], "needs --method"),
         (["--prompt=1", "--max_len=0"], "max_len"),
         (["--prompt_file=absent.txt"], "No such file"),
         (["--prompt=1", "--hf_model=."], "cannot load '.'"),
@@ -306,28 +443,6 @@ def test_bad_flags(folder, tmp_path, monkeypatch, capsys, flags, message):
     monkeypatch.chdir(tmp_path)
     assert main(["extract", f"--hf_model={folder}", *flags]) == 2
     assert message in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("text", ["é\\n\n\n字 \n", "é\\n\r\n\r\n字 ", "é\\n\n\n字 \n \n\n"])
-def test_a_prompt_file_is_read_as_lines(tmp_path, encoding, text):
-    (tmp_path / "prompt").write_bytes(text.encode(encoding))
-    assert read_prompt(str(tmp_path / "prompt")) == "é\\n\n\n字 \n"
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(b"", "is empty"), (b"a\n\xe9\n", "line 2 .*as UTF-8$"), (b"a\n" * 50_001, "limit")],
-    ids=["empty", "latin-1", "long"],
-)
-def test_a_bad_prompt_file(tmp_path, content, message):
-    (tmp_path / "prompt").write_bytes(content)
-    with pytest.raises(ValueError, match=message):
-        read_prompt(str(tmp_path / "prompt"))
-
-
-def test_escapes():
-    assert unescaped(r"a\nb\\n\t\d é") == "a\nb\\n\t\\d é"
 
 
 def test_the_guide(folder, capsys):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from lamfa_jax.teachers.characters import TextModel
 from lamfa_jax.teachers.huggingface.alphabet import choose_alphabet
 from lamfa_jax.teachers.huggingface.byte_model import ByteModel
 from lamfa_jax.teachers.huggingface.characters import CharacterModel
 from lamfa_jax.teachers.huggingface.pretrained import load
 from lamfa_jax.teachers.huggingface.token_bytes import token_bytes
+from lamfa_jax.teachers.language_model import TextModel
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.teachers.pytorch import flops_per_token
 from lamfa_jax.teachers.vocabulary import Framing

@@ -1,8 +1,7 @@
-"""Chooses the alphabet and the longest word of a model of text, from a small sample.
+"""Chooses the alphabet and the longest word of a model of text, from a small sample of bytes.
 
-Words are drawn while the alphabet grows. A word waits at its first character outside the
-alphabet until that one is added, so the model is never asked about the free text that a few
-words drift into.
+The alphabet grows as the words do. A word is dropped at a character that too few words need, so
+the model is never asked about the free text that a few of them drift into.
 """
 
 import collections
@@ -13,6 +12,8 @@ import numpy as np
 
 from lamfa_jax.teachers.deadline import Expired, until
 from lamfa_jax.teachers.huggingface.byte_model import END, ByteModel
+from lamfa_jax.teachers.sampling import sample_levels
+from lamfa_jax.teachers.teacher import Outputs
 
 MAX_CHARACTERS = 256
 MAX_LEN = 128
@@ -26,48 +27,49 @@ def choose_alphabet(model: ByteModel, stop: bytes, expired: Expired) -> tuple[tu
 
     Once time has `expired`, they are those of the text that was drawn so far.
     """
-    rng = np.random.default_rng(0)  # The alphabet is the same for every seed.
     alphabet: set[str] = set()
     exits: dict[str, float] = collections.defaultdict(float)  # Share of the words, by character.
-    waiting: dict[str, dict[bytes, int]] = collections.defaultdict(dict)
-    lengths: list[int] = []
+    ended = np.zeros(MAX_LEN + 1)  # Share of the words, by length.
 
-    def step(going: dict[bytes, int]) -> dict[bytes, int]:
+    def stops(text: bytes) -> bool:
+        return bool(stop) and text.endswith(stop)
+
+    def read(words: np.ndarray, parents: np.ndarray) -> Outputs:
+        texts = {bytes(word.tolist()): row for row, word in enumerate(words)}
+        going = [
+            text
+            for text in texts
+            if not stops(text) and len(word := _whole(text)) <= MAX_LEN and alphabet >= set(word)
+        ]
         model.trim()
         model.prepare(going)
-        onward: dict[bytes, int] = {}
-        for text, count in going.items():
-            probs = model.next(text).astype(np.float64)
-            drawn = rng.multinomial(count, [*probs / max(probs.sum(), 1), 0]).tolist()
-            word = text.decode(errors="ignore")
-            lengths.extend([len(word)] * drawn[END])
-            for byte in np.flatnonzero(probs[:END]).tolist():
-                longer, visits = text + bytes([byte]), drawn[byte]
-                character = longer.decode(errors="ignore")[len(word) :]
-                if stop and longer.endswith(stop):
-                    lengths.extend([len(word)] * visits)
-                elif character and character not in alphabet:
-                    exits[character] += count * probs[byte] / _WORDS
-                    if visits:
-                        waiting[character][longer] = visits
-                elif visits and len(word) < MAX_LEN and len(longer) < 4 * MAX_LEN:
-                    onward[longer] = visits
-        return onward
+        probs = np.zeros((len(words), END + 2), np.float32)
+        for text in going:
+            probs[texts[text], :-1] = model.next(text)
+        return probs, None
 
-    going, finished = {b"": _WORDS}, False
+    rng, longest = np.random.default_rng(0), MAX_LEN  # The alphabet is the same for every seed.
     with until(lambda: bool(alphabet) and expired()):
-        while going:
-            while going:
-                going = step(going)
-            while not going and (added := _most_wanted(exits, len(alphabet))):
+        for level in sample_levels(rng, read, _WORDS, 4 * MAX_LEN):
+            for row, byte in np.argwhere(level.probs).tolist():
+                text, share = bytes(level.words[row].tolist()), level.probs[row, byte]
+                length, share = len(_whole(text)), share * level.visits[row]
+                if byte == END or stops(text := text + bytes([byte])):
+                    ended[length] += share
+                elif (character := _whole(text)[length:]) and character not in alphabet:
+                    exits[character] += share
+            while added := _most_wanted(exits, len(alphabet)):
+                alphabet.update(added)
                 for character in added:
-                    alphabet.add(character)
                     del exits[character]
-                    going |= waiting.pop(character, {})
-        finished = True
-    alphabet.update(_most_wanted(exits, len(alphabet)))
-    usual = np.quantile(lengths, 0.97) if lengths and finished else MAX_LEN
-    return tuple(sorted(alphabet)), min(math.ceil(1.25 * usual) + 4, MAX_LEN)
+        if ended.any():
+            usual = int(ended.cumsum().searchsorted(0.97 * ended.sum()))
+            longest = min(math.ceil(1.25 * usual) + 4, MAX_LEN)
+    return tuple(sorted(alphabet)), longest
+
+
+def _whole(text: bytes) -> str:
+    return text.decode(errors="ignore")
 
 
 def _most_wanted(exits: Mapping[str, float], chosen: int) -> list[str]:

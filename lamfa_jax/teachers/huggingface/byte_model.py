@@ -22,7 +22,6 @@ END = 256  # The column of the end-of-text tokens, after those of the bytes.
 RAREST_TOKEN = 1e-5
 MOST_TOKENS = 4_096  # After any one sequence.
 RAREST_SPELLING = 0.005  # A sequence is continued if it holds this share of its text's probability.
-MAX_BYTES = 2**29  # Past this, what was learned of the model is forgotten.
 _STATE_BYTES = 2_000
 
 
@@ -43,9 +42,16 @@ class _State:
 
 
 class ByteModel:
-    def __init__(self, read: Read, spelling: Spelling, eos_ids: Sequence[int], room: float) -> None:
-        """`room` tokens fit after the prompt."""
-        self._read = read
+    def __init__(
+        self,
+        read: Read,
+        spelling: Spelling,
+        eos_ids: Sequence[int],
+        room: float,
+        max_bytes: int = 2**29,
+    ) -> None:
+        """`room` tokens fit after the prompt. Past `max_bytes`, what was learned is forgotten."""
+        self._read, self._max_bytes = read, max_bytes
         spelled, self._skips = spelling.texts, spelling.skips.tolist()
         self._eos_ids = list(eos_ids)
         self._room = room
@@ -91,7 +97,7 @@ class ByteModel:
 
     def trim(self) -> bool:
         """Forgets all texts if they take too much memory, and says whether it did."""
-        if self._size <= MAX_BYTES:
+        if self._size <= self._max_bytes:
             return False
         self._states, self._size = {b"": self._states[b""]}, 0
         return True

@@ -28,15 +28,15 @@ from lamfa_jax.teachers.pytorch import device_of, evaluating
 
 Tokens = tuple[int, ...]
 
-MAX_CACHE_BYTES = 2**29  # Keys and values of continuations; the least recently used are read anew.
 _BATCH_LOGITS = 2**23
 _BATCH_TOKENS = 768
 _ROUNDING = 1e-4  # Of a token's log-probability, on average, in float32.
 
 
 class TokenReader:
-    def __init__(self, model: Any, prompt: Tokens) -> None:
-        self._model = model
+    def __init__(self, model: Any, prompt: Tokens, cache_bytes: int = 2**29) -> None:
+        """Past `cache_bytes` of keys and values, the least recently used tokens are read anew."""
+        self._model, self._cache_bytes = model, cache_bytes
         self._prompt = prompt
         self._device = device_of(model)
         self._selects = "logits_to_keep" in inspect.signature(model.forward).parameters
@@ -190,7 +190,7 @@ class TokenReader:
         rows = torch.cat(parts, dim=1)
         for node, row in zip(nodes, rows, strict=True):
             self._cache[node] = row.clone()  # A view would keep the whole batch alive.
-        while len(self._cache) * rows[0].nbytes > MAX_CACHE_BYTES:
+        while len(self._cache) * rows[0].nbytes > self._cache_bytes:
             self._cache.popitem(last=False)
 
     def _tensor(self, values: Any) -> torch.Tensor:
