@@ -77,7 +77,8 @@ def to_svg(dfa: DFA, max_states: int = MAX_STATES) -> str:
         caption = f"The first {count} of {dfa.num_states:,} states. Dashed ones lead to the others."
         settings.append(f'label="{caption}"; labeljust=l')
     with _GRAPHVIZ, _quiet_stderr():
-        graph = pygraphviz.AGraph(string=_source(dfa, states, labels, settings + spacing))
+        # Not AGraph(string=...), which takes a label that ends in "charset=" for an encoding.
+        graph = pygraphviz.AGraph().from_string(_source(dfa, states, labels, settings + spacing))
         svg = graph.draw(format="svg_inline", prog=engine)
         graph.close()  # While the lock is held: Graphviz keeps global state.
     return _annotated(ET.fromstring(svg), arrows)

@@ -2,6 +2,7 @@
 
 const SHOWN_STEPS = 60;
 const SHOWN_CHOICES = 40;
+const SHOWN_SOURCES = 300; // Thousands of states may lead to one. Edges out are all listed.
 const CROWDED_ARROWS = 50; // Past this, arrows fade that touch neither the word nor the state.
 const FEWEST_IN_VIEW = 2.5; // States, on average.
 
@@ -84,8 +85,11 @@ function listEdges() {
   });
   const outward = lines(automaton.arrowsFrom(picked))
     .map(([label, target]) => element("li", "", label, " → ", target));
-  const inward = lines(automaton.arrowsTo(picked))
+  const sources = automaton.arrowsTo(picked);
+  const inward = lines(sources.slice(0, SHOWN_SOURCES))
     .map(([label, source]) => element("li", "", label, " from ", source));
+  const more = sources.length - SHOWN_SOURCES;
+  if (more > 0) inward.push(element("li", "hint", `And from ${more} more.`));
   byId("edges").scrollTop = 0;
   byId("out").replaceChildren(...(outward.length ? outward : [element("li", "hint", "None.")]));
   byId("in").replaceChildren(...(inward.length ? inward : [element("li", "hint", "None.")]));

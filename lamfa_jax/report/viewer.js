@@ -2,7 +2,7 @@
 
 const SMALLEST_READABLE = 0.55;
 const LARGEST_FIT = 1.3;
-const DRAWN_NEIGHBOURS = 40; // On each side. The lists of edges have all.
+const DRAWN_NEIGHBOURS = 40; // On each side.
 const DRAWN_LABEL_CHARS = 44;
 
 class Viewer {

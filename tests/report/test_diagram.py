@@ -21,6 +21,7 @@ SHOWN = {symbol: symbol for symbol in ODD_SYMBOLS} | {
     ",": "','",
     "\0": r"'\x00'",
     "\ud800": r"'\ud800'",
+    "é;charset=": "é;charset=",
     "'a'": "\"'a'\"",
     **{x: x for x in (r"\N", r"\n", "a\\", "<<b>x</b>>", "-->", "]]>", "&#65;", "{a|b}", "$x$")},
 }
@@ -81,7 +82,7 @@ def svg_arrows(picture):
 
 def dot_arrows(text):
     """The same, as Graphviz draws the file. A circular layout is quick at any size."""
-    graph = pygraphviz.AGraph(string=text)
+    graph = pygraphviz.AGraph().from_string(text)
     graph.remove_node("start")
     edges = groups(graph.draw(format="svg", prog="twopi"), "edge")
     return {tuple(map(int, edge.findtext("{*}title").split("->"))): label(edge) for edge in edges}

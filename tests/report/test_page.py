@@ -290,6 +290,12 @@ def test_any_state_of_a_protocol_can_be_picked_and_its_edges_read(show):
     assert page.text_content("#state-note").startswith("There is none in the result")
 
 
+def test_a_state_that_hundreds_lead_to_lists_the_first_and_counts_the_rest(show):
+    page = show(result_of(DFA.from_regex("(a{0,399}b)*")))
+    assert texts(page, "#out li") == ["a → 1", "b → 0"]
+    assert texts(page, "#in li")[-2:] == ["b from 299", "And from 100 more."]
+
+
 def test_the_diagram_zooms_and_pans(show):
     page = show(parity_result())
     box = page.locator("#picture svg").bounding_box
