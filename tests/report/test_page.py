@@ -215,9 +215,16 @@ def test_the_slider_moves_by_keyboard_and_each_part_names_its_automaton(show):
     assert texts(page, ".which") == ["The result"] * 2
 
 
-@pytest.mark.parametrize(("kl", "samples"), [(0.01, "same fresh samples"), (0.5, "were fitted to")])
-def test_the_frontiers_plot_has_one_kind_of_kl_and_says_which(show, kl, samples):
-    page = show(parity_result(kl=kl))
+@pytest.mark.parametrize(
+    ("changes", "samples"),
+    [
+        ({"kl": 0.01}, "same fresh samples"),
+        ({"bounds": Bounds(0.01, 0.01, 88, 0.95)}, "same fresh samples"),
+        ({}, "were fitted to"),
+    ],
+)
+def test_the_frontiers_plot_has_one_kind_of_kl_and_says_which(show, changes, samples):
+    page = show(parity_result(**changes))
     assert texts(page, "#frontier .dot") == ["1 state: KL 0.75", "2 states: KL 0.01"]
     assert samples in page.text_content("#frontier")
 
