@@ -19,32 +19,15 @@ def progress_bars() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield silent
         return
-    bar: tqdm | None = None
+    # This leaves room for the echo of Ctrl-C: a line that wraps cannot be cleared.
+    width = min(os.get_terminal_size(sys.stderr.fileno()).columns or 80, 80) - 4
+    with tqdm(total=1, leave=False, miniters=0, ncols=width, bar_format=_FORMAT) as bar:
 
-    def show(stage: str, done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None or bar.desc != stage:
-            if bar is not None:
-                bar.close()
-            bar = tqdm(
-                desc=stage,
-                initial=done,
-                total=total,
-                leave=False,
-                miniters=0,
-                ncols=_width(),
-                bar_format=_FORMAT,
-            )
-        bar.total = max(total, done)
-        bar.update(done - bar.n)
+        def show(stage: str, done: int, total: int) -> None:
+            bar.total = max(total, done)
+            if bar.desc != stage:
+                bar.desc = stage
+                bar.reset()
+            bar.update(done - bar.n)
 
-    try:
         yield show
-    finally:
-        if bar is not None:
-            bar.close()
-
-
-def _width() -> int:
-    """Leaves room for the echo of Ctrl-C: a line that wraps cannot be cleared."""
-    return min(os.get_terminal_size(sys.stderr.fileno()).columns or 80, 80) - 4

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from lamfa_jax.automata.table import Word
@@ -15,6 +16,7 @@ from lamfa_jax.results.summary import Row, percent
 _MANY_REJECTED = 0.05
 _FEW_REJECTED = 0.01
 _LOW_CUT = 0.0005
+_NO_TIME = 0.001  # A time limit must be above 0.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,14 +50,17 @@ def _rejected(result: Result, words: Sequence[Word]) -> int:
 
 
 def keeping_rare_steps(
-    result: Result, words: Sequence[Word], extract: Callable[[float], Result]
+    result: Result, words: Sequence[Word], extract: Callable[..., Result]
 ) -> Result:
     """The result, or one at a low cut if that serves the words better.
 
     Real data has rare steps that are no noise. They may be cut along with it, or leave
     no gap to cut at. Typing errors are each rarer still, so a low cut does little for a
-    file of those, and the simpler rule stays.
+    file of those, and the simpler rule stays. The two extractions share one time limit.
     """
+    if result.stop_reason == "time_limit":  # Hosts agree on this, as their clocks would not.
+        return result
+    time_left = max((result.settings.time_limit or math.inf) - result.seconds, _NO_TIME)
     rejected = _rejected(result, words)
     if result.cut < _LOW_CUT and result.pdfa.allowed.all():
         tolerated = _MANY_REJECTED * len(words)
@@ -63,8 +68,9 @@ def keeping_rare_steps(
         tolerated = rejected / 2
     else:
         return result
-    second = extract(_LOW_CUT)
-    return second if _rejected(second, words) <= tolerated else result
+    second = extract(min_prob=_LOW_CUT, time_limit=time_left)
+    finished = second.stop_reason != "time_limit"
+    return second if finished and _rejected(second, words) <= tolerated else result
 
 
 def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigures:

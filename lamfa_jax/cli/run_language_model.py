@@ -1,5 +1,6 @@
 """The job of `lamfa run` and `lamfa watch` on a language model."""
 
+import functools
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -85,15 +86,11 @@ class LanguageModelJob(Job):
             from lamfa_jax.learners.api import extract_dfa  # These two import JAX.
             from lamfa_jax.models.api import fit
 
-            arguments = self.arguments(dataset)
-            kept = self.run.checkpoints
+            arguments, kept = self.arguments(dataset), self.run.checkpoints
             trained = fit(dataset, self.model, self.training, kept, progress, mesh=mesh)
-
-            def extract(min_prob: float | None) -> Result:
-                chosen: dict[str, Any] = arguments | {"min_prob": min_prob, "mesh": mesh}
-                return extract_dfa(trained.params, trained.apply_fn, **chosen, progress=progress)
-
-            result = extract(arguments["min_prob"])
+            arguments |= {"progress": progress, "mesh": mesh}
+            extract = functools.partial(extract_dfa, trained.params, trained.apply_fn, **arguments)
+            result = extract()
             if self.data.sequences and arguments["min_prob"] is None and "paper" not in arguments:
                 result = data_report.keeping_rare_steps(result, dataset.train, extract)
         return self._outcome(dataset, trained, result)

@@ -17,7 +17,7 @@ import pytest
 
 import lamfa_jax
 from lamfa_jax import DFA
-from lamfa_jax.cli import data_report, flag_groups, run, runtime
+from lamfa_jax.cli import data_report, flag_groups, run
 from lamfa_jax.cli.main import main
 from lamfa_jax.cli.run_language_model import LanguageModelJob
 from lamfa_jax.data import dataset
@@ -35,14 +35,11 @@ GUIDE = (ROOT / "docs" / "your-data.md").read_text("utf-8")
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(cache, monkeypatch):
     """A folder to work in, with a tenth of the usual training."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(runtime, "start_jax", lambda: None)
     brief = dataclasses.replace(PRESETS["lstm_small"], steps=300, restarts=0)
     monkeypatch.setitem(PRESETS, "lstm_small", brief)
-    return tmp_path
+    return cache
 
 
 def split(words, **options):
@@ -107,10 +104,18 @@ def test_a_labelled_log_is_run_and_then_checked_with_no_flags(folder, capsys):
 )
 def test_a_low_cut_is_tried_if_many_lines_are_rejected_and_kept_if_it_pays(odd, asked, kept):
     first, second = (parity_result(dfa=DFA.from_regex(p), cut=0.01) for p in ("a", "a|b"))
-    cuts = []
+    calls = []
     words = [("a",)] * 100 + [(symbol,) for symbol in odd]
-    chosen = data_report.keeping_rare_steps(first, words, lambda cut: cuts.append(cut) or second)
-    assert (bool(cuts), chosen is second) == (asked, kept)
+    chosen = data_report.keeping_rare_steps(first, words, lambda **x: calls.append(x) or second)
+    assert (bool(calls), chosen is second) == (asked, kept)
+
+
+@pytest.mark.parametrize(("stop", "limits"), [("converged", [15.0]), ("time_limit", [])])
+def test_the_low_cut_gets_only_the_time_that_is_left(stop, limits):
+    first = parity_result(dfa=DFA.from_regex("a"), time_limit=60.0, seconds=45.0, stop_reason=stop)
+    unfinished, calls = parity_result(dfa=DFA.from_regex("[ab]*"), stop_reason="time_limit"), []
+    chosen = data_report.keeping_rare_steps(first, ["b"], lambda **x: calls.append(x) or unfinished)
+    assert chosen is first and [call["time_limit"] for call in calls] == limits
 
 
 def test_a_stored_run_on_a_file_still_checks(tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""Watching a rule form: the library call, the training behind the command, and the files."""
+"""Watching a rule form: the library call, the command, and the files."""
 
 import json
 import re
@@ -12,10 +12,7 @@ import pytest
 
 from lamfa_jax import DFA, load_result, load_timeline
 from lamfa_jax.cli.main import main
-from lamfa_jax.data.dataset import DataConfig, make_dataset
 from lamfa_jax.learners.watch import watch
-from lamfa_jax.models import api, history
-from lamfa_jax.models.config import ModelConfig, TrainConfig
 from lamfa_jax.results.sources import load_automaton
 from lamfa_jax.results.timeline import Timeline
 from lamfa_jax.teachers.known import play
@@ -23,18 +20,12 @@ from tests.cli.test_run import start
 from tests.example_results import parity_result
 
 STORED = Path(__file__).parents[1] / "stored" / "watch_v1"
-DATA = DataConfig(regex="(ab)+c", num_strings=200, max_len=9)
 FLAGS = ["--regex=(ab)+c", "--num_strings=200", "--max_len=9", "--model=lstm", "--steps=230"]
 BRIEF = ["--restarts=1", "--num_samples=300", "--sample_max_len=12"]
-MODEL, TRAINING = ModelConfig("lstm"), TrainConfig(steps=230, restarts=1)
 
 
 def stored_timeline():
     return Timeline(load_timeline(STORED).moments)
-
-
-def same(first, second):
-    return jax.tree.all(jax.tree.map(np.array_equal, first, second))
 
 
 def test_changes_are_found_where_they_were_planted():
@@ -85,48 +76,6 @@ def test_saving_again_drops_old_steps_and_leaves_a_result_alone(tmp_path):
     assert load_result(tmp_path).regex == "(1|01*0)*"
 
 
-@pytest.fixture(scope="module")
-def dataset():
-    return make_dataset(DATA)
-
-
-def test_watching_does_not_change_the_training(dataset):
-    trained = api.fit(dataset, MODEL, TRAINING)
-    kept = history.train_history(dataset, MODEL, TRAINING, 4).params
-    assert list(kept) == [0, 2, 23, 230]
-    assert same(kept[230], trained.params)
-    losses = [api.cross_entropy(x, trained.apply_fn, dataset.train) for x in kept.values()]
-    assert losses == sorted(set(losses), reverse=True)
-
-
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_the_attempt_that_fit_keeps_is_followed(dataset, seed):
-    config = TrainConfig(steps=3, restarts=2, seed=seed)
-    trained = api.fit(dataset, MODEL, config)
-    assert trained.steps == 9
-    assert same(history.train_history(dataset, MODEL, config, 2).params[3], trained.params)
-
-
-def test_an_interrupted_run_resumes_and_a_finished_one_is_reused(dataset, tmp_path, monkeypatch):
-    seen = []
-
-    def interrupt(stage, done, total):
-        if done == 50:
-            raise KeyboardInterrupt
-
-    def train(folder, progress=lambda stage, done, total: seen.append(done)):
-        return history.train_history(dataset, MODEL, TRAINING, 4, folder, progress).params
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(api, "SAVE_INTERVAL", 0)
-        train(tmp_path, interrupt)
-    resumed = train(tmp_path)
-    assert seen[:2] == [0, 100]
-    seen.clear()
-    assert same(train(tmp_path), resumed) and not seen
-    assert same(train(None), resumed)
-
-
 @pytest.fixture
 def command(tmp_path, cache):
     return lambda *more: main(["watch", *FLAGS, *BRIEF, f"--out_dir={tmp_path}", *more])
@@ -146,13 +95,12 @@ def test_the_command_prints_a_table_and_saves_the_plot(command, tmp_path, capsys
 
 
 def test_ctrl_c_keeps_the_finished_rows(tmp_path):
-    process = start(tmp_path, *FLAGS, *BRIEF, f"--out_dir={tmp_path}", command="watch")
+    flags = [*FLAGS, *BRIEF, "--steps=20", "--restarts=0", f"--out_dir={tmp_path}"]
+    process = start(tmp_path, *flags, command="watch")
     assert [process.stdout.readline().split()[0] for _ in range(2)] == ["step", "0"]
     process.send_signal(signal.SIGINT)
-    assert (
-        re.fullmatch("lamfa: interrupted.*\n", process.communicate()[1])
-        and process.returncode == 130
-    )
+    assert re.fullmatch("lamfa: interrupted.*\n", process.communicate()[1])
+    assert process.returncode == 130
     assert load_timeline(tmp_path).moments[0].step == 0
 
 

@@ -18,6 +18,7 @@ from tests.results.test_storage import contents, other_result
 STORED = Path(__file__).parents[1] / "stored"
 EXAMPLES = {
     "result_v1": (load_result, "result.json"),
+    "result_with_bounds_v1": (load_result, "result.json"),
     "data_run_v1": (load_result, "result.json"),
     "lstar_result_v1": (load_result, "result.json"),
     "watch_v1": (load_timeline, "watch.json"),
@@ -67,6 +68,7 @@ def test_unknown_keys_and_files_are_saved_again(tmp_path, name, target):
     old, new = json.loads(before.pop(index)), json.loads(after[index])
     assert set(old.pop("files")) <= set(new["files"]) == set(after)
     del old["written_by"]
+    old.pop("files_sha256", None)  # This test has changed the files.
     assert holds(new, old)
     assert all(after[x] == before[x] for x in before if not x.endswith(PICTURES))
 

@@ -110,6 +110,11 @@ def test_the_stored_version_1_still_opens():
     assert (result.bounds, result.cuts) == (None, ())
 
 
+def test_stored_bounds_and_cuts_open():
+    result = load_result(STORED.with_name("result_with_bounds_v1"))
+    assert (result.bounds, result.cuts) == (Bounds(0.004, 0.002, 88, 0.95), (0.02, 0.01, 0.005))
+
+
 def test_a_new_field_takes_its_default_and_an_unknown_one_is_ignored():
     @dataclasses.dataclass
     class Record:
