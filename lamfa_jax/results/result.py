@@ -233,7 +233,7 @@ class LStarResult(BaseResult):
     counterexamples: tuple[Word, ...]  # Number i refutes hypothesis i.
     refutations: tuple[Refutation, ...]  # One for each counterexample.
     faults: tuple[Fault, ...]  # Against the intended language, or else the simplest hypothesis.
-    has_intended: bool
+    has_intended: bool  # Which of the two it is.
     simplest: int | None  # With no intended language: the small hypothesis that fits nearly all.
     simplest_fit: float | None  # The mean of its accuracy on accepted and on rejected words.
     settings: LStarSettings

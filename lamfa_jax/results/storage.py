@@ -216,6 +216,8 @@ def _contents(record: Stored, origin: Origin) -> dict[str, bytes]:
 def _with_unknown_keys(new: Any, old: Any) -> Any:
     """`new`, with the keys that only `old` has, at any depth."""
     if isinstance(new, dict) and isinstance(old, dict):
+        if "delta" in new:  # An automaton. The keys of its rows are columns, and not fields.
+            return old | new
         return old | {key: _with_unknown_keys(x, old.get(key)) for key, x in new.items()}
     paired = isinstance(new, list) and isinstance(old, list) and len(new) == len(old) > 0
     return list(map(_with_unknown_keys, new, old)) if paired and isinstance(new[0], dict) else new

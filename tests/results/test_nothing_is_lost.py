@@ -6,6 +6,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lamfa_jax import DFA, load_result, load_timeline
@@ -92,6 +93,20 @@ def test_a_changed_result_keeps_the_rest_and_nothing_stale(tmp_path):
     timeline = load_timeline(STORED / "watch_v1")
     dataclasses.replace(timeline, moments=timeline.moments[:1]).save(tmp_path)
     assert [file.name for file in tmp_path.glob("step-*")] == ["step-0.json"]
+
+
+def test_the_columns_of_a_wide_table_are_not_taken_for_unknown_keys(tmp_path):
+    def ring(column):
+        """Over 2 million cells, which makes each row an object."""
+        size = 1_500
+        delta = np.full((size + 1, size), size)
+        delta[:size, column] = np.roll(np.arange(size), -1)
+        return DFA(tuple(map(str, range(size))), delta, np.arange(size + 1) == 0)
+
+    parity_result(dfa=ring(0)).save(tmp_path)
+    assert isinstance(json.loads((tmp_path / "result.json").read_bytes())["dfa"]["delta"][0], dict)
+    dataclasses.replace(load_result(tmp_path), dfa=ring(1)).save(tmp_path)
+    assert np.array_equal(load_result(tmp_path).dfa.delta, ring(1).delta)
 
 
 @pytest.mark.parametrize("name", ["automaton.dot", "settings.json"])
