@@ -1,8 +1,5 @@
 """Finds the columns of a table, or the keys of JSON objects, that a reading names."""
 
-import dataclasses
-from typing import Any
-
 from lamfa_jax.data.reading import LABEL, LineError, Reading, Table, folded
 
 _COLUMNS = ("column", "group_by", "label_column", "order_by")
@@ -11,37 +8,29 @@ _SHOWN = 12
 
 def with_columns(reading: Reading, earlier: Reading, table: Table) -> Reading:
     """The reading with each column spelled as in the file, and the omitted ones filled in."""
-    flags: dict[str, Any] = dataclasses.asdict(reading)
-    known = {folded(name) for name in table.names if name}
-    if known & {folded(earlier.column or ""), folded(earlier.group_by or "")}:
+    flags = vars(reading).copy()
+    present = {folded(name) for name in table.names if name}
+    if present & {folded(earlier.column or ""), folded(earlier.group_by or "")}:
         # The file is of the earlier kind, though it need not have that one's labels or times.
-        absent = [
-            f for f in _COLUMNS[2:] if folded(vars(earlier)[f] or "none") not in {*known, "none"}
-        ]
-        for field in {*_COLUMNS, "accept_label", "day_first"}.difference(absent):
-            flags[field] = vars(earlier)[field] if flags[field] is None else flags[field]
+        for field in (*_COLUMNS, "accept_label", "day_first"):
+            value = getattr(earlier, field)
+            lacking = field in _COLUMNS[2:] and folded(value or "none") not in {*present, "none"}
+            flags[field] = value if flags[field] is None and not lacking else flags[field]
+    if flags["order_by"] not in (None, "none") and not flags["group_by"]:
+        raise LineError(table.line, "--order_by does not apply: it needs --group_by")
     for field in _COLUMNS:
         if flags[field] and (field, flags[field]) != ("order_by", "none"):
-            if not table.names or (field == "order_by" and not flags["group_by"]):
-                needs = (
-                    "--group_by" if table.names else f"columns, unlike --format={reading.format}"
-                )
-                raise LineError(table.line, f"--{field} does not apply: it needs {needs}")
+            if not table.names:
+                raise LineError(table.line, f"--{field} does not apply: this file has no columns")
             flags[field] = _find(table, flags[field])
-    if flags["label_column"] is None and LABEL in known:
-        label = _find(table, LABEL)
-        flags["label_column"] = None if label in (flags["column"], flags["group_by"]) else label
+    taken = {flags[field] for field in _COLUMNS}
+    if flags["label_column"] is None and LABEL in present and _find(table, LABEL) not in taken:
+        flags["label_column"] = _find(table, LABEL)
     if table.names and not flags["column"]:
-        others = [
-            n
-            for n in table.names
-            if folded(n) not in ("", LABEL) and n not in map(flags.get, _COLUMNS)
-        ]
+        others = [n for n in table.names if folded(n) not in ("", LABEL) and n not in taken]
         if len(others) != 1:
-            advice = "if each line is just a sequence, give --format=lines"
-            raise LineError(
-                table.line, f"name the column to read with --column: {_choices(table)}; {advice}"
-            )
+            cause = f"name the column to read with --column: {_choices(table)}"
+            raise LineError(table.line, f"{cause}; if each line is a sequence, give --format=lines")
         flags["column"] = others[0]
     if flags["column"] and flags["column"] == flags["group_by"]:
         raise LineError(table.line, f"--column and --group_by both name {flags['column']!r}")

@@ -1,7 +1,8 @@
 """What a file's labels mean: accepted, rejected, or not labelled."""
 
+import contextlib
+import functools
 from collections.abc import Mapping
-from typing import Any
 
 from lamfa_jax.data.reading import LineError, Reading
 
@@ -13,11 +14,13 @@ NEEDS_LABELS = (
 )
 
 
-def plain_label(label: Any) -> str:
+@functools.lru_cache
+def plain_label(label: str) -> str:
     """One spelling for True and true, and for 1 and 1.0. No label is the empty one."""
-    text = "" if label is None else str(label).strip().casefold()
-    whole, point, zeros = text.partition(".")
-    return whole if point and not zeros.strip("0") else text.removeprefix("+")
+    text = label.strip().casefold()
+    with contextlib.suppress(ValueError):
+        text = str(float(text)).removesuffix(".0")
+    return "" if text == "nan" else text
 
 
 def meanings(first_lines: Mapping[str, int], reading: Reading) -> dict[str, bool | None]:

@@ -1,6 +1,7 @@
 """Event logs, with one event a row: which rows form a sequence, and in what order."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from lamfa_jax.data.reading import LABEL, Batch, LineError, Reading
 from lamfa_jax.data.source import SAMPLE
 
 MAX_EVENTS = 20_000_000  # That are held at once.
+_ADVICE = "mend it, or keep the file's order with --order_by=none"
 
 
 class Log:
@@ -33,9 +35,9 @@ class Log:
     def sequences(self, split: Callable[[int, str], Word]) -> Iterator[tuple[int, Word, Any]]:
         """The first line, the symbols and the distinct labels of each group."""
         log = self._in_order()
-        firsts = log[log["event"].arg_unique()]
-        parts = np.fromiter(map(split, firsts["line"], firsts["event"]), object)
-        steps = parts[log["event"].cast(pl.Enum(firsts["event"])).to_physical().to_numpy()].tolist()
+        firsts, codes = _numbered(log["event"])
+        parts = map(split, log["line"].gather(firsts), log["event"].gather(firsts))
+        steps = np.fromiter(parts, object)[codes].tolist()
         labels = log["label"].to_list() if (log["label"] != "").any() else []
         starts = log["starts"].arg_true()
         bounds = itertools.pairwise([*starts, len(log)])
@@ -64,34 +66,44 @@ class Log:
                 raise LineError(log["line"][MAX_EVENTS], cause)
         keys = self._time_keys(log := log.rechunk())
         order = np.lexsort([key for _, key in reversed(keys)] or [log["line"].to_numpy()])
-        groups = log["group"].gather(order)
-        codes = groups.cast(pl.Enum(groups.unique(maintain_order=True))).to_physical().to_numpy()
+        codes = _numbered(log["group"].gather(order))[1]
         order = order[by_group := np.argsort(codes, kind="stable")]
         inside = np.diff(codes[by_group]) == 0
         for name, key in keys:
-            for row in order[1:][inside & (np.diff(key[order]) < 0)][:1].tolist():
-                cause = f"{keys[0][0]!r} and {name!r} give two orders; name one with --order_by"
-                if name == keys[0][0]:
-                    cause = f"{name!r} gives two orders; say --day_first or --noday_first"
-                raise LineError(log["line"][row], cause)
+            gaps = np.diff(key[order]) * inside
+            cause = f"{keys[0][0]!r} and {name!r} give two orders; name one with --order_by"
+            if name == keys[0][0]:
+                cause = f"{name!r} gives two orders; say --day_first or --noday_first"
+            for row in order[1:][gaps < 0]:
+                raise LineError(log["line"][int(row)], cause)
+            for row in order[1:][gaps > times.longest_gap(key)]:
+                cause = f"{name!r} leaves out the day or the year, which may change in this group"
+                raise LineError(log["line"][int(row)], f"{cause}; {_ADVICE}")
         return log[order, :4].with_columns(starts=np.append(True, ~inside))
 
-    def _time_keys(self, log: pl.DataFrame) -> list[tuple[Any, np.ndarray]]:
+    def _time_keys(self, log: pl.DataFrame) -> list[tuple[str, np.ndarray]]:
         """Each reading of each column that has a time in every row. All must give one order."""
-        cells = {name: log[f"time {name}"] for name in self.times}
-        found = [
-            (n, key) for n in cells for key in times.readings(cells[n], self._reading.day_first)
-        ]
+        cells, day_first = (
+            {name: log[f"time {name}"] for name in self.times},
+            self._reading.day_first,
+        )
+        found = [(name, key) for name in cells for key in times.readings(cells[name], day_first)]
         keys = [(name, key.to_numpy()) for name, key in found if not key.has_nulls()]
-        for name, key in found if not keys else ():
-            row = key.is_null().arg_true()[0]
-            cause = f"{cells[name][row][:60]!r} in {name!r} is no time"
-            raise LineError(log["line"][row], f"{cause}; mend it, or give --order_by=none")
-        clocks = [(name, key) for name, key in keys if times.is_clock(cells[name][0])]
-        dated = [(name, key) for name, key in keys if name not in dict(clocks)]
+        if found and not keys:
+            name, row = found[0][0], found[0][1].is_null().arg_true()[0]
+            cause = f"{cells[name][row][:60]!r} in {name!r} is no time; {_ADVICE}"
+            raise LineError(log["line"][row], cause)
+        clocks = {name: key for name, key in keys if re.match(r"\d\d?:", cells[name][0])}
+        dated = [(name, key) for name, key in keys if name not in clocks]
         if clocks and dated and not any((key % times.DAY).any() for _, key in dated):
-            return [(name, day + clock) for name, day in dated for _, clock in clocks]
-        return dated or clocks
+            return [(name, day + clock) for name, day in dated for clock in clocks.values()]
+        return dated or keys
+
+
+def _numbered(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The rows in which a value is new, and for each row the number of its value among those."""
+    firsts = cells.arg_unique()
+    return firsts, cells.cast(pl.Enum(cells.gather(firsts))).to_physical().to_numpy()
 
 
 def _texts(cells: Any) -> pl.Series:

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from lamfa_jax.automata.table import Word
@@ -16,12 +16,12 @@ from lamfa_jax.checks import check_choice
 from lamfa_jax.data import symbols
 from lamfa_jax.data.columns import with_columns
 from lamfa_jax.data.formats import FORMATS, find_format
-from lamfa_jax.data.reading import LABEL, SEQUENCE, Batch, LineError, Reading
+from lamfa_jax.data.reading import LABEL, SEQUENCE, LineError, Reading
 from lamfa_jax.data.source import SAMPLE, Source
 
 STANDARD_INPUT = "-"
 
-Row = tuple[int, Word, Sequence[Any]]  # A sequence's first line, its symbols, and its labels.
+Row = tuple[int, Word, tuple[str, ...]]  # A sequence's first line, its symbols, and its labels.
 
 
 @contextlib.contextmanager
@@ -63,31 +63,30 @@ class Reader:
     """One file, which can be gone through once: by `sequences`, or by `steps`."""
 
     def __init__(self, source: Source, labelled: bool) -> None:
-        self.name, self._source, self._log = source.name, source, None
+        self.name, self._notes, self._log = source.name, source.notes, None
         kind, earlier = find_format(source, labelled), source.earlier
         table = FORMATS[kind].read(source)
-        found: dict[str, Any] = {"delimiter": table.delimiter, "encoding": source.encoding}
-        # With everything that was worked out filled in.
-        self.reading = dataclasses.replace(source.reading, format=kind, **found)
-        self._compose = earlier.format is not None or symbols.composes(source.alphabet)
-        self._batches: Iterator[Batch] = (batch for batch in table.batches if len(batch[0]))
-        if not (first := next(self._batches, None)):
+        self.reading = dataclasses.replace(  # With everything that was worked out filled in.
+            source.reading, format=kind, delimiter=table.delimiter, encoding=source.encoding
+        )
+        # A model that learnt from characters in NFC must see them so, whatever else it knows.
+        self._known = frozenset(source.alphabet if earlier.separator != "none" else ())
+        first = next((batch for batch in table.batches if len(batch[0])), None)
+        self._batches = itertools.chain([first] if first else [], table.batches)
+        if not first:
             return
-        self._batches = itertools.chain([first], self._batches)
         self.reading = reading = with_columns(self.reading, earlier, table)
         separator = earlier.separator if bool(earlier.group_by) == bool(reading.group_by) else None
-        cells = zip(first[0], first[1][reading.column or SEQUENCE][:SAMPLE], strict=False)
-        texts = {line: cell for line, cell in cells if isinstance(cell, str) and cell.strip()}
-        if reading.separator is None:
-            if not reading.group_by:
-                separator = (
-                    symbols.find_separator(texts, source.alphabet, separator) if texts else None
-                )
-            self.reading = dataclasses.replace(reading, separator=separator)
         if reading.group_by:
             from lamfa_jax.data.logs import Log  # Here, as it imports Polars.
 
             self._log = Log(first, self._batches, reading)
+        elif reading.separator is None:
+            cells = zip(first[0], first[1][reading.column or SEQUENCE][:SAMPLE], strict=False)
+            texts = {line: cell for line, cell in cells if isinstance(cell, str) and cell.strip()}
+            separator = symbols.find_separator(texts, source.alphabet, separator) if texts else None
+        if reading.separator is None:
+            self.reading = dataclasses.replace(reading, separator=separator)
 
     def sequences(self) -> Iterator[Row]:
         """Each whole sequence. A log is read to its end first, since any group may still go on."""
@@ -96,10 +95,10 @@ class Reader:
         column, label = self.reading.column or SEQUENCE, self.reading.label_column
         label = LABEL if label is None and column != LABEL else label
         for lines, columns in self._batches:
-            cells = (
-                columns[column] if isinstance(columns[column], list) else columns[column].to_list()
-            )
-            labels = zip(columns[label]) if label and label in columns else itertools.repeat(())
+            cells = columns[column]
+            cells = cells if isinstance(cells, list) else cells.to_list()
+            marks = columns[label] if label and label in columns else itertools.repeat(None)
+            labels = (() if mark is None else (str(mark),) for mark in marks)
             yield from zip(lines, map(self._split, lines, cells), labels, strict=False)
 
     def steps(self) -> Iterator[tuple[int, Word, str | None]]:
@@ -114,7 +113,7 @@ class Reader:
             raise LineError(line, f"there is no value for the key {reading.column!r}")
         try:
             separator = reading.separator if reading.group_by else reading.separator or "none"
-            return symbols.split(cell, separator, self._compose)
+            return symbols.split(cell, separator, self._known)
         except (ValueError, SyntaxError) as error:
             raise LineError(line, str(error)) from None
 
@@ -132,5 +131,5 @@ class Reader:
         if (name := reading.separator) is not None:
             ways = {"none": "a symbol a character", "list": "lists of symbols"}
             parts.append(ways.get(name or "none", f"tokens split at {name!r}"))
-        notes = [f"{n:,} line{'s' * (n > 1)} {why}" for why, n in (+self._source.notes).items()]
+        notes = [f"{n:,} line{'s' * (n > 1)} {why}" for why, n in (+self._notes).items()]
         return "; ".join([", ".join([*parts, reading.encoding or ""]), *notes])

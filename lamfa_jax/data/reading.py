@@ -1,6 +1,7 @@
 """How a file of sequences is to be read, and what a format makes of one."""
 
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -32,8 +33,10 @@ class Reading:
         for field in dataclasses.fields(self):
             if not isinstance(value := getattr(self, field.name), field.type):  # type: ignore[arg-type]
                 raise ValueError(f"{field.name} must be {field.type}, not {value!r}")
-        if self.delimiter and (len(unnamed(self.delimiter)) != 1 or self.delimiter in '"\r\n'):
-            raise ValueError(f"delimiter must be tab or one character, not {self.delimiter!r}")
+        if self.delimiter and not re.fullmatch("[\t !#-~]", unnamed(self.delimiter)):
+            raise ValueError(
+                f"delimiter must be tab or one character of ASCII, not {self.delimiter!r}"
+            )
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):

@@ -86,7 +86,7 @@ def _read(
         meaning = meanings(first_lines, reader.reading) if any(first_lines) else {}
     verdicts = {}
     for written in set(labels) if meaning else ():
-        votes = {meaning[plain_label(label)] for label in written} - {None}
+        votes = {meaning[label] for label in written} - {None}
         verdicts[written] = all(votes) if votes else None
     data = _Data(name=reader.name, reading=reader.reading, description=reader.describe())
     return data, words, list(map(verdicts.get, labels)), meaning
@@ -190,12 +190,12 @@ def listed_examples(listed: Any) -> Examples:
         cause = "data must be a file's path or a list of (sequence, label)"
         raise ValueError(f"{cause}, not {listed!r:.60}")
 
-    def unpack(item: Any) -> tuple[Any, Sequence[int]]:
+    def unpack(item: Any) -> tuple[Any, tuple[str]]:
         if not isinstance(item, tuple | list) or len(item) != 2:
             raise ValueError(f"expected (sequence, label), not {item!r:.60}")
         if not isinstance(item[1], numbers.Real | np.bool_) or item[1] not in (0, 1):
             raise ValueError(f"a label is True, False, 1 or 0, not {item[1]!r:.60}")
-        return item[0], (1 if item[1] else 0,)
+        return item[0], ("1" if item[1] else "0",)
 
     words, written = _listed(
         listed.items() if isinstance(listed, Mapping) else listed, "pair", unpack
@@ -205,7 +205,7 @@ def listed_examples(listed: Any) -> Examples:
 
 
 def _listed(
-    items: Iterable[Any], unit: str, unpack: Callable[[Any], tuple[Any, Sequence[int]]]
+    items: Iterable[Any], unit: str, unpack: Callable[[Any], tuple[Any, tuple[str, ...]]]
 ) -> tuple[list[Word], list[Any]]:
     def row(number: int, item: Any) -> Row:
         try:
@@ -246,7 +246,7 @@ def _spelling_warnings(words: Iterable[Word]) -> Iterator[str]:
     """Names the first two tokens that look like one event, typed in two ways."""
     first: dict[str, str] = {}
     for symbol in sorted(set(itertools.chain.from_iterable(words))):
-        plain = unicodedata.normalize("NFKC", symbol).casefold().rstrip(".")
+        plain = unicodedata.normalize("NFKC", symbol).casefold().strip().rstrip(".")
         if len(symbol) > 1 and len(plain) > 1 and first.setdefault(plain, symbol) != symbol:
             yield f"{first[plain]!r} and {symbol!r} are read as two different symbols"
             return

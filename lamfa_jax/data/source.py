@@ -13,6 +13,7 @@ from typing import Any
 from lamfa_jax.data.reading import LineError, Reading
 
 MAX_LINE = 1_000_000  # Characters. A block has as many bytes.
+MAX_ARRAY = 100_000_000  # Characters of a JSON array, which is read whole and may be one line.
 SAMPLE = 1_000  # Lines, from which a file's layout is worked out.
 
 Line = tuple[int, str]
@@ -28,27 +29,26 @@ class Source:
         self.name, self.ending = name, os.path.splitext(name.lower().removesuffix(".gz"))[1]
         self.notes: collections.Counter[str] = collections.Counter()  # Lines, by what befell them.
         self.stream = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
-        self.start = self.stream.readline(4)
+        self.start = self.stream.peek(8)[:8]
         self.encoding = reading.encoding or json.detect_encoding(self.start)
         self._read = self.stream.read if stream.seekable() else self.stream.read1
         self._blocks, self._seen = self._decode(), ""
         # A live stream of sequences to check is answered from its first line on.
-        live = alphabet and not (stream.seekable() or reading.group_by or earlier.group_by)
-        self._least = 1 if live else SAMPLE
+        self._live = alphabet and not (stream.seekable() or reading.group_by or earlier.group_by)
 
-    def head(self, least: int = 0) -> list[Line]:
+    def head(self, least: int = 1) -> list[Line]:
         """The first lines that are not blank. On a live stream, it waits for `least` of them."""
         while True:
             lines = enumerate(io.StringIO(self._seen), 1)
             found = list(itertools.islice(((n, t[:-1]) for n, t in lines if t.strip()), SAMPLE))
-            enough = len(found) >= max(least, self._least) or len(self._seen) > MAX_LINE
+            enough = len(found) >= (least if self._live else SAMPLE) or len(self._seen) > MAX_LINE
             if enough or not (block := next(self._blocks, None)):
                 return found
             self._seen += block[1]
 
     def blocks(self) -> Iterator[Line]:
-        """The whole text, once: the number of a block's first line, and the block."""
-        self.head()  # The first block is the sample from which separators and times are found.
+        """The whole text, once, with each block's first line number. The first holds the head."""
+        self.head()
         return itertools.chain([(1, self._seen)], self._blocks)
 
     def lines(self, keep_spaces: bool = False) -> Iterator[dict[int, str]]:
@@ -60,17 +60,17 @@ class Source:
             yield kept
 
     def _decode(self) -> Iterator[Line]:
-        chunks = itertools.chain([self.start], iter(lambda: self._read(MAX_LINE), b""))
         line_ends, number, rest = io.IncrementalNewlineDecoder(None, translate=True), 1, ""
-        advice = "unpack it, save it as CSV or text in UTF-8, or give --encoding"
+        longest = MAX_ARRAY if self.ending == ".json" else MAX_LINE
+        advice = "unpack it, save it as CSV or text in UTF-8, or give --encoding, such as cp1252"
         try:
-            for text in codecs.iterdecode(chunks, self.encoding):
+            for text in codecs.iterdecode(iter(lambda: self._read(MAX_LINE), b""), self.encoding):
                 # Files that were joined end to end have a byte-order mark at the start of each.
                 text = rest + line_ends.decode(text).replace("\ufeff", "")
                 if (at := text.find("\0")) >= 0:
                     raise LineError(number + text.count("\n", 0, at), f"a NUL character; {advice}")
-                if len(text.partition("\n")[0]) > MAX_LINE:
-                    raise LineError(number, f"longer than the limit of {MAX_LINE:,} characters")
+                if len(text.partition("\n")[0]) > longest:
+                    raise LineError(number, f"longer than the limit of {longest:,} characters")
                 block, end, rest = text.rpartition("\n")
                 if end:
                     yield number, block + end

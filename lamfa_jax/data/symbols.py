@@ -2,11 +2,12 @@
 
 import ast
 import collections
+import functools
 import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from lamfa_jax.automata.table import Word
@@ -22,6 +23,8 @@ _LIST = re.compile(rf"\[[\w\s,.-]*+\]|[\[(]\s*+{_ITEM}*+[\])]|{_ITEM}++")
 _SURELY_LIST = re.compile(r"""^[\[(]['"]|^\[.*\w[, ]+\w|['"][,; ]+['"]""")
 _MEASURE = re.compile(r"[^\w\s-]+\d[\W\d]*|\d[\W\d]*[^\w\s]")  # As $80, 11" or 5%.
 
+_composed = functools.partial(unicodedata.normalize, "NFC")
+
 
 def as_symbol(value: Any) -> str:
     """A typed cell, or an item of a list, which may be a whole number."""
@@ -32,19 +35,16 @@ def as_symbol(value: Any) -> str:
     raise ValueError(f"a symbol is text or a whole number, not {value!r:.60}")
 
 
-def composes(alphabet: Iterable[str]) -> bool:
-    """Whether text may be put in Unicode's form NFC: no symbol would fuse with the one before."""
-    return not any(
-        unicodedata.category(s[0])[0] == "M" or "\u1160" < s < "\u1200" for s in alphabet
-    )
+def split(cell: Any, separator: str | None, known: frozenset[str]) -> Word:
+    """The symbols of a cell: as typed if all are `known`, or else in Unicode's form NFC.
 
-
-def split(cell: Any, separator: str | None, compose: bool) -> Word:
-    """The symbols of a cell. Without a separator, a text is one symbol."""
+    Without a separator, a text is one symbol.
+    """
     if separator is None or not isinstance(cell, str):
-        word = map(as_symbol, cell if isinstance(cell, list) else [cell])
-        return tuple([unicodedata.normalize("NFC", s) for s in word] if compose else word)
-    symbols = _pieces(unicodedata.normalize("NFC", cell) if compose else cell, separator)
+        word = tuple(map(as_symbol, cell if isinstance(cell, list) else [cell]))
+        return word if known.issuperset(word) else tuple(map(_composed, word))
+    if not (known and known.issuperset(symbols := _pieces(cell, separator))):
+        symbols = _pieces(_composed(cell), separator)
     if "" in symbols:
         cause = f"symbol {symbols.index('') + 1} is empty when {cell[:60]!r} is split"
         raise ValueError(f"{cause} at {separator!r}; mend the line, or give another --separator")
@@ -62,8 +62,8 @@ def _pieces(text: str, separator: str) -> list[str]:
     text = text[1:-1] if _QUOTED.fullmatch(text) else text
     if mark == " ":
         return text.split()
-    pieces = [piece.strip() for piece in text.split(mark)]
-    return pieces if pieces[-1] else pieces[:-1]
+    text = text.rstrip(mark + " " if len(mark) == 1 else "").removesuffix(mark)  # Padding.
+    return [piece.strip() for piece in text.split(mark)] if text else []
 
 
 def find_separator(texts: Mapping[int, str], alphabet: Collection[str], earlier: str | None) -> str:

@@ -3,82 +3,90 @@
 import datetime
 import re
 
+import numpy as np
 import polars as pl
 from dateutil import parser
 
 from lamfa_jax.data.reading import folded
 
 DAY = 86_400 * 10**9  # Times are in nanoseconds.
-_CLOCK = r"(?i)(?:^|[ T:_])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m\b)?"
-_DATE = r"\d{4}([-/.]\d\d?){2}|\d\d?([-/]\d\d?[-/]\d\d|\.\d\d?\.\d{4})|(\d\d\.){2}\d\d|\d{8}T?\d{6}"
-_MONTH = r"\d\W*[a-z]{3,9}\W+\d\d|[a-z]{3,9}\W+\d\d?(st|nd|rd|th)?\W+\d\d"
-# A number is a time if it counts seconds, or parts of them, from 1970 to between 2000 and 2040.
-_EPOCHS = [(946e6 * unit, 2209e6 * unit) for unit in (1, 1e3, 1e6, 1e9)]
-_SPREADSHEET_DAYS = (36_526, 51_136)  # The same years.
-_TIME_NAME = re.compile(r"(event ?)?(time ?(stamp)?|date ?(time)?)|t|ts")
+_UNDATED = 730 * DAY  # What gives no year falls into 1972, a leap year.
+_CLOCK = r"(?i)(?:^|[ T:_])(\d\d?):(\d\d)(?::(\d\d(?:[.,:]\d+)?))? ?([ap]m\b)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATES = (
+    r"\d{4}([-/.]\d\d?){2}|\d{8}[T_ ]?\d{6}",
+    r"\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d( |$)",
+    rf"\d+(st|nd|rd|th)?\W*{_MONTH}\W*\d\d|{_MONTH}\W+\d\d?(st|nd|rd|th)?\W+\d\d",
+)
+_TIME = rf"(?i)^\[?(\w{{3,9}},? )?({'|'.join(_DATES)})|^\d\d?:\d\d[\d:.,]* ?([ap]m|z|[+-].*)?$"
+_ISO = re.compile(r"[\d-]{10}([ T])[\d:]{8}(?:\.\d+)?(Z|[+-][\d:]+)?")
+_TIME_NAME = re.compile(r"(event ?)?(time ?(stamp)?|date ?(time)?)( \(?m?s\)?)?|t|ts|day")
+# The years 2000 to 2040: in seconds from 1970, in parts of them, and in a spreadsheet's days.
+_RANGES = [*((946e6 * unit, 2209e6 * unit) for unit in (1, 1e3, 1e6, 1e9)), (36_526, 51_136)]
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_ZONES |= {"WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "AEST": 10, "AEDT": 11}
+_ZONES |= {"WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEDT": 11}
 
 
 def holds_times(name: str, sample: pl.Series) -> bool:
     """Whether most cells are times. Only its name can say so of a column of small numbers."""
-    numbers = _numbers(sample).drop_nulls()
+    sample = sample.filter(sample != "")
+    numbers = _numbers(sample).drop_nulls().to_numpy()
     if 2 * len(numbers) <= len(sample):
-        return 2 * readings(sample, None)[0].count() > len(sample)
-    ranges = [*_EPOCHS, *[_SPREADSHEET_DAYS] * (numbers != numbers.floor()).any()]
-    digits = sample.str.contains(r"^20\d\d[01]\d[0-3]\d(\d{6})?$").all()
-    named = _TIME_NAME.fullmatch(folded(name))
-    return bool(named or digits or any(numbers.is_between(*span).all() for span in ranges))
-
-
-def is_clock(text: str) -> bool:
-    """Whether a time has no date."""
-    return bool(re.match(r"\d\d?:", text))
+        written = sample.str.contains(rf"{_TIME}|^.{{0,20}}\b20\d\d\b.{{0,9}} \d\d:\d\d")
+        return 2 * written.sum() > len(sample)
+    if _TIME_NAME.fullmatch(folded(name)) or sample.str.contains(r"^20\d{6}(\d{6})?$").all():
+        return True
+    low, high = min(numbers), max(numbers)  # Ids that fall into a range also spread over it.
+    return any(a <= low and high <= b and 4 * (high - low) < b - a for a, b in _RANGES)
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
-    return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
+    return cells.str.replace("[,:]", ".").cast(pl.Float64, strict=False).fill_nan(None)
 
 
 def readings(cells: pl.Series, day_first: bool | None) -> list[pl.Series]:
     """The cells as times, or null. There are two readings if day and month may be swapped."""
-    if 2 * _numbers(cells.head(1000)).count() > len(cells.head(1000)):
+    if re.fullmatch(r"[-+\d.,e]+", cells[0], re.I) and _numbers(cells[:1]).count():
         whole = cells.cast(pl.Int64, strict=False)  # A float would round nanoseconds.
         return [_numbers(cells) if whole.has_nulls() else whole]
-    if re.match(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d([.]\d+)?(Z|[+-][\d:]+)?$", cells[0]):
-        times = cells.str.to_datetime(time_zone="UTC", time_unit="ns", strict=False, cache=False)
+    if iso := _ISO.fullmatch(cells[0]):
+        spelling = f"%Y-%m-%d{iso[1]}%H:%M:%S%.f" + "%#z" * bool(iso[2])
+        times = cells.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
         if not times.has_nulls():
             return [times.dt.epoch("ns")]
     # Less their clocks, the cells have few distinct values, and dateutil can take its time.
-    cells = cells.str.replace(r" (\d\d)\.(\d\d)\.(\d\d)\b", " $1:$2:$3")
+    cells = cells.str.replace(r"(\d) (\d\d)\.(\d\d)\.(\d\d)\b", "$1 $2:$3:$4")
     hour, minute, second, half = cells.str.extract_groups(_CLOCK).struct.unnest()
-    hour = hour.cast(pl.Int64, strict=False)
-    hour = (hour % 12 + 12 * (half.str.to_lowercase() == "pm").cast(pl.Int64)).fill_null(hour)
-    seconds = (hour * 60 + minute.cast(pl.Int64, strict=False)) * 60 + _numbers(second).fill_null(0)
-    clock = (seconds * 1e9).round().cast(pl.Int64).fill_null(0)
+    hour, afternoon = _numbers(hour), (half.str.to_lowercase() == "pm").cast(pl.Float64)
+    minutes = 60 * (hour % 12 + 12 * afternoon).fill_null(hour) + _numbers(minute)
+    clock = ((60 * minutes + _numbers(second).fill_null(0)) * 1e9).round().fill_null(0)
     days = cells.str.replace(_CLOCK, " 00:00 ")
     distinct = days.unique().to_list()
     found = [
         days.replace_strict(distinct, [_day(day, way) for day in distinct], return_dtype=pl.Int64)
         for way in ([True, False] if day_first is None else [day_first])
     ]
-    return [times + clock for times in found if times.count() == max(map(pl.Series.count, found))]
+    most = max(day.count() for day in found)
+    return [day + clock.cast(pl.Int64) for day in found if day.count() == most]
+
+
+def longest_gap(times: np.ndarray) -> float:
+    """Times with no date, or no year, have no sure order if half of one lies between them."""
+    low, high = times.min() - _UNDATED, times.max() - _UNDATED
+    return np.inf if low < -DAY or high > 366 * DAY else DAY / 2 if high < DAY else 183 * DAY
 
 
 def _day(text: str, day_first: bool) -> int | None:
     """When a date begins in its zone. What the text leaves out is the same for all."""
-    if not re.match(" 00:00 ", text) and not re.search(f"{_DATE}|{_MONTH}", text, re.I):
-        return None
-    leading = re.match(r"\D*(\d\d?)([-/.])(\d\d?)\2", text)
-    if leading and (
-        int(leading[3 if day_first else 1]) > 12 or (leading[2] == "." and not day_first)
-    ):
+    numbered = re.match(r"\D*(\d\d?)([-/.])(\d\d?)\2", text)
+    # dateutil would swap day and month for this cell alone. With dots, the day is always first.
+    if numbered and int(numbered[3 if day_first or numbered[2] == "." else 1]) > 12:
         return None
     try:
         moment = parser.parse(
-            re.sub(r"\b(GMT|UTC)(?=[+-])|(?<=\d) (UTC|\(.*\))$", "", text),
-            datetime.datetime(1972, 1, 1),  # A leap year, for dates that give none.
-            dayfirst=day_first and bool(leading),
+            re.sub(r"\b(GMT|UTC)(?=[+-])|\(.*\)|\[\w+/\w+\]|[][]", "", text),
+            default=datetime.datetime(1972, 1, 1),
+            dayfirst=bool(numbered and (day_first or numbered[2] == ".")),
             tzinfos=lambda name, offset: offset or 3600 * _ZONES.get(name, 0),
         )
     except (ValueError, OverflowError):

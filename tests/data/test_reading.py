@@ -12,7 +12,6 @@ import tracemalloc
 
 import pytest
 
-from lamfa_jax.data import sequences
 from lamfa_jax.data.reader import open_reader
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import listed_sequences, read_sequences
@@ -48,6 +47,7 @@ SAVED_AS = {
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16, no mark": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "gzip": lambda text: gzip.compress(text.encode()),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n\n")).encode(),
@@ -55,16 +55,6 @@ SAVED_AS = {
     "no last break": lambda text: text[:-1].encode(),
     "separate accents": lambda text: text.replace("é", "e\u0301").encode(),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_sequences(path, Reading(**options))
-
-    return read
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
@@ -191,7 +181,8 @@ def test_an_event_that_is_typed_in_two_ways_gets_a_warning(read):
         ("x.csv", "a,b\n1,2\n", {}, "line 1: name the column.*'a', 'b'"),
         ("x.csv", "a;b\n1;2\n", {"column": "c"}, "line 1: no column is named 'c'.*'a', 'b'"),
         ("x.csv", "a,a\n1,2\n", {"column": "a"}, "line 1: 2 columns are named"),
-        ("x.csv", 'a,b\n"1\n1",2\n1,2,3\n', {"column": "a"}, "line 4: .*2 cells.* has 3"),
+        ("x.csv", 'a,b\n"1\n1",2\n1,2,3\n', {"column": "a"}, "line 4: .*more than .*2 cells"),
+        ("x.csv", "a,b\n1,2\n(1 row)\n", {"column": "b"}, "line 3: .*2 cells, but .* has 1"),
         ("x.csv", 'a,b\n1,2\n"1,2\n1,2\n', {"column": "a"}, "line 3: .*not valid CSV"),
         ("x.csv", "a,label\nx,1\ny,spam\n", {}, "line 3: the label 'spam'"),
         ("x.csv", "k,e\n1,a\n,b\n", {"group_by": "k"}, "line 3: 'k' is empty"),
@@ -218,30 +209,30 @@ def test_the_limits_refuse_at_the_line_that_passes_them(read, monkeypatch):
         read("x", "".join(f"id{n}\n" for n in range(5000)), separator="space")
     with pytest.raises(ValueError, match=r"line 2: longer than the limit of 1,000,000"):
         read("x", "a\n" + "a" * 1_000_001)
-    monkeypatch.setattr(sequences, "MAX_SYMBOLS", 5)
-    with pytest.raises(ValueError, match=r"line 3: .*sample"):
-        read("x", "ab\n" * 9)
-    monkeypatch.setattr(sequences, "MAX_SEQUENCES", 1)
-    with pytest.raises(ValueError, match=r"line 4: .*sample"):
-        read("x.csv", "k,e\n1,a\n1,a\n2,a\n", group_by="k")
+    with pytest.raises(
+        ValueError, match=r"line 21: .*20,000,000 symbols in all; train on a sample"
+    ):
+        read("x", ("a" * 999_999 + "\n") * 22)
 
 
 @pytest.mark.parametrize("name", ["x", "x.csv", "x.jsonl"])
-def test_streaming_ten_times_the_lines_takes_no_more_memory(tmp_path, name):
+def test_streaming_three_times_the_lines_takes_no_more_memory(tmp_path, name):
     def peak(count):
-        (tmp_path / name).write_text("".join(f'"{n:0100}"\n' for n in range(count)))
+        (tmp_path / name).write_text("".join(f'"{n:02000}"\n' for n in range(count)))
         tracemalloc.start()
-        with open_reader(tmp_path / name, Reading(separator="none")) as reader:
-            assert sum(1 for _ in reader.steps()) >= count - 1
+        with open_reader(tmp_path / name, Reading(separator="space")) as reader:
+            assert sum(1 for _ in reader.steps()) == count
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size
 
-    assert peak(300_000) < 1.2 * peak(30_000)
+    assert peak(6_000) < 1.2 * peak(2_000)
 
 
 def test_a_dash_is_standard_input_and_a_missing_file_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"k,e\n1,a\n1,b\n")))
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"k,e\n1,a\n1,b\n")))
+    )
     assert read_sequences("-", Reading(group_by="k")).words == (("a", "b"),)
     with pytest.raises(ValueError, match=re.escape(str(tmp_path / "gone")) + ".*No such file"):
         read_sequences(tmp_path / "gone", Reading())

@@ -24,7 +24,7 @@ FORMATS = {  # In the order in which they are tried.
     "parquet": Format("Parquet", tables.read_parquet, tables.is_parquet, (".parquet",)),
     "json": Format("a JSON array", json_values.read_array, json_values.is_array, _JSON),
     "jsonl": Format("JSON Lines", json_values.read_lines, json_values.is_lines, _JSON),
-    "csv": Format("CSV", tables.read_csv, header.is_table, (".csv", ".tsv")),
+    "csv": Format("CSV", tables.read_csv, header.is_table),
     "pautomac": Format("PAutomaC", counted.read_pautomac, counted.is_pautomac),
     "abbadingo": Format("Abbadingo or FlexFringe", counted.read_abbadingo, counted.is_abbadingo),
     "labelled": Format("`sequence:label` on each line", plain.read_labelled, plain.is_labelled),

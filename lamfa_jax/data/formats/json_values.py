@@ -8,16 +8,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from lamfa_jax.data.reading import LABEL, SEQUENCE, Batch, LineError, Table, folded
-from lamfa_jax.data.source import Source
+from lamfa_jax.data.source import MAX_ARRAY, Source
 
-MAX_ARRAY = 200_000_000  # Characters, since an array is read whole.
 _ARRAY_START = re.compile(r'\s*\[(\s*[\[{][\s\[\],]*["\d]|\s*\n\s*")')
 
 
 def is_array(source: Source) -> bool:
-    """An array of arrays or objects, one that spans lines, or a `.json` file's only line."""
+    """An array of arrays or objects, one that spans lines, or the only one in a `.json` file."""
     text = "\n".join(text for _, text in source.head())
-    alone = source.ending == ".json" and "\n" not in text
+    alone = source.ending == ".json" and "]\n" not in text and text.lstrip().startswith("[")
     return alone or ("[" not in source.alphabet and bool(_ARRAY_START.match(text)))
 
 

@@ -6,19 +6,20 @@ a ragged table for one column, in silence, and it gives no line numbers. CleverC
 Parquet nor dates. Polars has both, guesses nothing, and reads a block at a time.
 """
 
-import collections
-import csv
-import io
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from lamfa_jax.data.formats.header import find_header
 from lamfa_jax.data.reading import Batch, LineError, Table, unnamed
-from lamfa_jax.data.source import Line, Source
+from lamfa_jax.data.source import MAX_LINE, Line, Source
+
+_FOOTERS = ["Total", "```"]  # How a spreadsheet and a Markdown page end a table.
+_QUOTED = '"(?:[^"]++|"")*+"'
 
 
 def is_parquet(source: Source) -> bool:
-    return source.start == b"PAR1" and source.stream.peek(1).startswith(b"\x15")
+    return source.start.startswith(b"PAR1\x15")
 
 
 def read_parquet(source: Source) -> Table:
@@ -26,7 +27,7 @@ def read_parquet(source: Source) -> Table:
     import polars as pl
 
     try:
-        frame = pl.read_parquet(io.BytesIO(source.start + source.stream.read()))
+        frame = pl.read_parquet(source.stream.read())
     except pl.exceptions.PolarsError as error:
         raise LineError(1, f"this is not valid Parquet ({error})") from None
     return Table(iter([(range(1, len(frame) + 1), frame.to_dict())]), frame.columns)
@@ -40,61 +41,68 @@ def read_csv(source: Source) -> Table:
 def _batches(source: Source, header: int, delimiter: str, names: list[str]) -> Iterator[Batch]:
     import polars as pl
 
-    schema = {str(index): pl.String for index in range(len(names))}
-    cells, keep_spaces = pl.col(list(schema)), source.reading.keep_spaces
-    row_marks = (delimiter * (len(names) - 1) + "\n").encode()
-    other_bytes = bytes(set(range(256)) - set(row_marks + delimiter.encode() + b'"'))
-    blocks = source.blocks()
-    for first, block in blocks:
-        if first <= header:
-            *above, block = block.split("\n", header + 1 - first)
-            source.notes["skipped above the header"] += sum(map(bool, above[:-1]))
-            first += len(above)
-        data, count = block.encode(), block.count("\n")
-        if count and delimiter.isascii() and data.translate(None, other_bytes) == row_marks * count:
-            frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
-            frame = frame.fill_null("").with_row_index("line", first)
-            frame = frame.filter(pl.any_horizontal(cells.str.strip_chars() != ""))
-        else:
-            rows = _typed_rows(first, block, blocks, delimiter, len(names), keep_spaces)
-            columns = list(zip(*rows, strict=True)) or None
-            frame = pl.DataFrame(columns, {"line": pl.UInt32, **schema}, orient="col")
-        source.notes["skipped as blank"] += max(count - len(frame), 0)
-        frame = frame if keep_spaces else frame.with_columns(cells.str.strip_chars())
-        again = pl.all_horizontal(pl.col(key) == n for key, n in zip(schema, names, strict=True))
-        kept = frame.filter(~again) if header else frame
-        source.notes["skipped as repeating the header"] += len(frame) - len(kept)
-        yield kept["line"], dict(zip(names, kept.drop("line"), strict=True))
-
-
-def _typed_rows(
-    first: int, block: str, blocks: Iterator[Line], delimiter: str, width: int, keep_spaces: bool
-) -> Iterator[list[int | str]]:
-    """Line and cells of each row in a block with quotes or uneven rows, less the blank ones.
-
-    Polars takes quotes only as RFC 4180 has them, and pads a short row. People also type
-    `5' 11"` and `1, "a, b"`, which the `csv` module reads as they are meant.
-    """
-    waiting, latest = collections.deque(io.StringIO(block)), ""
-    after_quote = re.compile(f'" +(?=[{re.escape(delimiter)}\n])')
-
-    def texts() -> Iterator[str]:
-        nonlocal latest, waiting  # A quoted cell may go on in the next block.
-        while waiting := waiting or collections.deque(io.StringIO(next(blocks, (0, ""))[1])):
-            latest = waiting.popleft()
-            yield latest if keep_spaces or '" ' not in latest else after_quote.sub('"', latest)
-
-    rows = csv.reader(texts(), delimiter=delimiter, skipinitialspace=not keep_spaces, strict=True)
-    while waiting:
-        line = first + rows.line_num
-        try:
-            row = next(rows)
-        except csv.Error as error:
-            raise LineError(line, f"this row is not valid CSV ({error}); see its quotes") from None
+    keys = [*map(str, range(len(names))), "surplus"]
+    cells, schema = pl.col(keys), dict.fromkeys(keys, pl.String)
+    for first, block in _whole_rows(source, header, delimiter):
+        frame = pl.read_csv(
+            block.encode(), has_header=False, separator=delimiter, schema=schema,
+            missing_columns="insert", extra_columns="ignore", truncate_ragged_lines=True,
+        )  # fmt: skip
+        spans = 1 + pl.sum_horizontal(cells.str.count_matches("\n", literal=True))
+        lines = spans.cum_sum() - spans if '"' in block else pl.int_range(pl.len())
         # Two quotes alone are how a file of one column spells the empty string.
-        if "".join(row).strip() or latest.strip() == '""':
-            if len(row) < width or "".join(row[width:]).strip():
-                cause = f"the header has {width} cells, but this row has {len(row)}: {row!r:.60}"
-                advice = f"; a cell that holds a {delimiter!r} needs quotes"
-                raise LineError(line, cause + advice * (len(row) > width))
-            yield [line, *row[:width]]
+        quotes = (pl.col("0") == "") & (len(names) == 1)
+        filled = pl.any_horizontal(cells.str.strip_chars() != "", quotes)
+        rows = frame.with_columns(line=first + lines.cast(pl.Int64)).filter(filled).fill_null("")
+        source.notes["skipped as blank"] += len(frame) - len(rows)
+        rows = rows if source.reading.keep_spaces else rows.with_columns(cells.str.strip_chars())
+        again = pl.all_horizontal(pl.col(k) == name for k, name in zip(keys, names, strict=False))
+        footer = pl.col("0").is_in(_FOOTERS)
+        footer &= (footer.sum() == 1) & (pl.col("line") == pl.col("line").max())
+        kept = rows.filter(~again, ~footer) if header else rows
+        source.notes["skipped as a header or a footer"] += len(rows) - len(kept)
+        _check_widths(kept, block, first, delimiter)
+        yield kept["line"], dict(zip(names, kept, strict=False))
+
+
+def _check_widths(rows: Any, block: str, first: int, delimiter: str) -> None:
+    """A row may leave out its last cells, as spreadsheets do, but a note is no row."""
+    *cells, surplus, lines = rows
+    for line in lines.filter(surplus != ""):
+        cause = f"this row has more than the header's {len(cells)} cells"
+        raise LineError(line, f"{cause}; a cell that holds a {delimiter!r} needs quotes")
+    if len(cells) > 1 and len(lines := lines.filter(cells[1] == "")):
+        texts = block.split("\n")
+        for line in lines:
+            if delimiter not in (text := texts[line - first]) and '"' not in text:
+                raise LineError(line, f"the header has {len(cells)} cells, but {text[:60]!r} has 1")
+
+
+def _whole_rows(source: Source, header: int, delimiter: str) -> Iterator[Line]:
+    """Blocks below the header that cut no quoted cell, with the strict quotes that Polars needs.
+
+    People also type `5' 11"` with no quotes around it, and a space before `"a, b"`.
+    """
+    mark = re.escape(delimiter)
+    bare, typed = f"[^{mark}\n]", f'(?! *")[^{mark}\n]*+'
+    strict = re.compile(f'(?:(?:{_QUOTED}|[^{mark}\n"]*+)[{mark}\n])*+')
+    loose = f"(?: *{_QUOTED} *|{typed})"
+    rows = re.compile(f"(?:(?:{loose}{mark})*+{loose}\n)*+")
+    with_quote = re.compile(f'(?<!{bare})(?: *({_QUOTED}) *|{bare}*"{bare}*)')
+    first, rest = header + 1, ""
+    source.notes["skipped above the header"] += sum(line < header for line, _ in source.head())
+    for number, block in source.blocks():
+        rest += block.split("\n", max(header + 1 - number, 0))[-1]
+        if '"' not in rest or strict.fullmatch(rest):
+            block, rest = rest, ""
+        else:
+            end = next(rows.finditer(rest)).end()
+            block, rest = rest[:end], rest[end:]
+            block = with_quote.sub(lambda m: m[1] or '"' + m[0].replace('"', '""') + '"', block)
+        if block:
+            yield first, block
+        first += block.count("\n")
+        if len(rest) > MAX_LINE:
+            break
+    if rest:
+        raise LineError(first, "this row is not valid CSV: a cell does not end where its quotes do")
