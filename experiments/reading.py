@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from experiments.markdown import print_heading, print_row
+from experiments import markdown
 
 _READ = """
 import json, resource, sys, time
@@ -58,9 +58,8 @@ def main() -> None:
     events = [f"e{n}" for n in range(14)]
     words = [rng.choices(events, k=rng.randint(10, 30)) for _ in range(args.sequences)]
     roots = [Path(__file__).parents[1], *filter(None, [args.against])]
-    print_heading(
-        f"Reading {len(words):,} sequences", ["File", "Here", "Against"][: 1 + len(roots)]
-    )
+    columns = ["File", "Here", "Against"][: 1 + len(roots)]
+    print(markdown.table(f"Reading {len(words):,} sequences", columns))
     for name, (header, rows, flags) in cases(words).items():
         with tempfile.TemporaryDirectory() as folder:
             with open(path := Path(folder, name), "w") as file:
@@ -72,7 +71,7 @@ def main() -> None:
                 if symbols != sum(map(len, words)):
                     raise RuntimeError(f"{root} misread {name}")
                 cells.append(f"{cpu:.2f} CPU s, {megabytes:.0f} MB")
-        print_row([name, *cells])
+        print(markdown.row([name, *cells]), flush=True)
 
 
 if __name__ == "__main__":

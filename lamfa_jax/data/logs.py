@@ -21,7 +21,7 @@ class Log:
     """The events of some batches, of which the `first` shows the columns that hold times."""
 
     def __init__(self, first: Batch, batches: Iterator[Batch], reading: Reading) -> None:
-        self._reading, self._frames = reading, map(self._frame, batches)
+        self._reading, self._frames = reading, (self._frame(batch) for batch in batches)
         self.times = [reading.order_by] if reading.order_by not in (None, "", "none") else []
         if reading.order_by is None:
             others = (n for n in first[1] if n not in (reading.column, reading.group_by))
@@ -29,46 +29,55 @@ class Log:
 
     def steps(self) -> Iterator[tuple[int, str, str]]:
         """Each event's line, name and group. Without times, no more than a batch is held."""
-        for frame in [self._in_order()] if self.times else self._frames:
+        frames: Iterator[pl.DataFrame] = self._frames
+        if self.times:
+            log, order, _ = self._in_order()
+            frames = log[order].iter_slices()
+        for frame in frames:
             yield from frame.select("line", "event", "group").iter_rows()
 
     def sequences(self, split: Callable[[int, str], Word]) -> Iterator[tuple[int, Word, Any]]:
         """The first line, the symbols and the distinct labels of each group."""
-        log = self._in_order()
+        log, order, starts = self._in_order()
+        spans = itertools.pairwise([*starts.tolist(), len(log)])
         firsts, codes = _numbered(log["event"])
-        parts = map(split, log["line"].gather(firsts), log["event"].gather(firsts))
-        steps = np.fromiter(parts, object)[codes].tolist()
-        labels = log["label"].to_list() if (log["label"] != "").any() else []
-        starts = log["starts"].arg_true()
-        bounds = itertools.pairwise([*starts, len(log)])
-        for line, (start, end) in zip(log["line"].gather(starts), bounds, strict=True):
-            word = tuple(itertools.chain.from_iterable(steps[start:end]))
-            yield line, word, tuple(dict.fromkeys(labels[start:end]))
+        parts = list(map(split, log["line"].gather(firsts), log["event"].gather(firsts)))
+        if all(len(part) == 1 for part in parts):  # As is usual, and much quicker to join.
+            symbols = np.array([part[0] for part in parts], object)[codes[order]]
+            words = (tuple(symbols[a:b].tolist()) for a, b in spans)
+        else:
+            words = (tuple(s for code in codes[order[a:b]] for s in parts[code]) for a, b in spans)
+        labels: Iterator[tuple[str, ...]] = itertools.repeat(())
+        if LABEL in log:
+            marks = np.split(log[LABEL].gather(order).to_numpy(), starts[1:])
+            labels = (tuple(dict.fromkeys(group)) for group in marks)
+        return zip(log["line"].to_numpy()[order[starts]].tolist(), words, labels, strict=False)
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
         (lines, columns), reading = batch, self._reading
         label = LABEL if reading.label_column is None else reading.label_column or None
-        names = {"event": reading.column, "group": reading.group_by, "label": label}
+        names = {"event": reading.column, "group": reading.group_by, LABEL: label}
         names |= {f"time {name}": name for name in self.times}
-        cells = {key: _texts(columns[n]) if n and n in columns else "" for key, n in names.items()}
+        cells = {key: _texts(columns[n]) for key, n in names.items() if n and n in columns}
         frame = pl.DataFrame({"line": lines, **cells})
         for key in ("group", "event"):
             for line in frame["line"].filter(frame[key] == ""):
                 raise LineError(line, f"{names[key]!r} is empty, but each event of a log needs one")
-        return frame.with_columns(pl.col("group").str.normalize("NFC"))
+        only_ascii = (frame["group"].str.len_bytes() == frame["group"].str.len_chars()).all()
+        return frame if only_ascii else frame.with_columns(pl.col("group").str.normalize("NFC"))
 
-    def _in_order(self) -> pl.DataFrame:
-        """All events, by group and then stably by time. Groups are in the order of their first."""
-        log = next(self._frames)
+    def _in_order(self) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+        """All events, their order by group and then stably by time, and where groups start."""
+        log, texts = pl.DataFrame(), pl.col("^(event|group|label)$")
         for frame in self._frames:
-            if len(log.vstack(frame, in_place=True)) > MAX_EVENTS:
+            log.vstack(frame.with_columns(texts.cast(pl.Categorical)), in_place=True)
+            if len(log) > MAX_EVENTS:
                 cause = f"the log passes the limit of {MAX_EVENTS:,} events; take a sample of it"
                 raise LineError(log["line"][MAX_EVENTS], cause)
-        keys = self._time_keys(log := log.rechunk())
-        order = np.lexsort([key for _, key in reversed(keys)] or [log["line"].to_numpy()])
-        codes = _numbered(log["group"].gather(order))[1]
-        order = order[by_group := np.argsort(codes, kind="stable")]
-        inside = np.diff(codes[by_group]) == 0
+        keys = self._time_keys(log)
+        codes = _numbered(log["group"])[1]
+        order = np.lexsort([*(key for _, key in reversed(keys)), codes])
+        inside = np.diff(codes[order]) == 0
         for name, key in keys:
             gaps = np.diff(key[order]) * inside
             cause = f"{keys[0][0]!r} and {name!r} give two orders; name one with --order_by"
@@ -79,7 +88,7 @@ class Log:
             for row in order[1:][gaps > times.longest_gap(key)]:
                 cause = f"{name!r} leaves out the day or the year, which may change in this group"
                 raise LineError(log["line"][int(row)], f"{cause}; {_ADVICE}")
-        return log[order, :4].with_columns(starts=np.append(True, ~inside))
+        return log.select("line", texts), order, np.flatnonzero(np.append(True, ~inside))
 
     def _time_keys(self, log: pl.DataFrame) -> list[tuple[str, np.ndarray]]:
         """Each reading of each column that has a time in every row. All must give one order."""
@@ -101,9 +110,11 @@ class Log:
 
 
 def _numbered(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The rows in which a value is new, and for each row the number of its value among those."""
-    firsts = cells.arg_unique()
-    return firsts, cells.cast(pl.Enum(cells.gather(firsts))).to_physical().to_numpy()
+    """The rows in which a category is new, and each row's number among those categories."""
+    codes, firsts = cells.to_physical().to_numpy(), cells.to_physical().arg_unique()
+    numbers = np.zeros(codes.max() + 1, np.int32)
+    numbers[codes[firsts]] = np.arange(len(firsts))
+    return firsts, numbers[codes]
 
 
 def _texts(cells: Any) -> pl.Series:

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from lamfa_jax.automata.table import Word
@@ -91,15 +91,16 @@ class Reader:
     def sequences(self) -> Iterator[Row]:
         """Each whole sequence. A log is read to its end first, since any group may still go on."""
         if self._log:
-            yield from self._log.sequences(self._split)
+            return self._log.sequences(self._split)
+        return itertools.chain.from_iterable(itertools.starmap(self._rows, self._batches))
+
+    def _rows(self, lines: Any, columns: Mapping[str, Any]) -> Iterator[Row]:
         column, label = self.reading.column or SEQUENCE, self.reading.label_column
         label = LABEL if label is None and column != LABEL else label
-        for lines, columns in self._batches:
-            cells = columns[column]
-            cells = cells if isinstance(cells, list) else cells.to_list()
-            marks = columns[label] if label and label in columns else itertools.repeat(None)
-            labels = (() if mark is None else (str(mark),) for mark in marks)
-            yield from zip(lines, map(self._split, lines, cells), labels, strict=False)
+        cells = columns[column] if isinstance(columns[column], list) else columns[column].to_list()
+        marks = columns[label] if label and label in columns else itertools.repeat(None)
+        labels = (() if mark is None else (str(mark),) for mark in marks)
+        return zip(lines, map(self._split, lines, cells), labels, strict=False)
 
     def steps(self) -> Iterator[tuple[int, Word, str | None]]:
         """Each row's line, symbols and group, in the order in which they happened."""

@@ -82,26 +82,27 @@ def _read(
     A log's group is accepted if all of its labelled rows are.
     """
     with open_reader(path, reading, **options) as reader:
-        words, labels, first_lines = _gather(reader.sequences())
+        words, labels, first_lines, alphabet = _gather(reader.sequences())
         meaning = meanings(first_lines, reader.reading) if any(first_lines) else {}
     verdicts = {}
     for written in set(labels) if meaning else ():
         votes = {meaning[label] for label in written} - {None}
         verdicts[written] = all(votes) if votes else None
-    data = _Data(name=reader.name, reading=reader.reading, description=reader.describe())
+    description, warnings = reader.describe(), tuple(_spelling_warnings(alphabet))
+    data = _Data(
+        name=reader.name, reading=reader.reading, description=description, warnings=warnings
+    )
     return data, words, list(map(verdicts.get, labels)), meaning
 
 
-def _gather(rows: Iterable[Row]) -> tuple[list[Word], list[Any], dict[str, int]]:
-    """Words, their labels, and each plain label's first line. Equal words share their memory."""
+def _gather(rows: Iterable[Row]) -> tuple[list[Word], list[Any], dict[str, int], list[str]]:
+    """Words, their labels, each label's first line, and the symbols. What is equal is shared."""
     alphabet: dict[str, str] = {}
     distinct: dict[Word, Word] = {}
     words, labels, first_lines, size = [], [], {}, 0  # type: ignore[var-annotated]
     for line, word, written in rows:
-        if (shared := distinct.get(word)) is None:
-            shared = tuple(map(alphabet.setdefault, word, word))
-            distinct[shared] = shared
-        words.append(shared)
+        word = tuple(map(alphabet.setdefault, word, word))
+        words.append(distinct.setdefault(word, word))
         labels.append(written and tuple(map(plain_label, written)))
         for label in labels[-1]:
             first_lines.setdefault(label, line)
@@ -118,7 +119,7 @@ def _gather(rows: Iterable[Row]) -> tuple[list[Word], list[Any], dict[str, int]]
                 f"the data passes the limit of {MAX_SEQUENCES:,} sequences or {MAX_SYMBOLS:,} "
                 "symbols in all; train on a sample of it",
             )
-    return words, labels, first_lines
+    return words, labels, first_lines, sorted(alphabet)
 
 
 def read_sequences(
@@ -145,7 +146,7 @@ def read_sequences(
             f"a language model trains on accepted sequences only: the {len(words):,} labelled "
             f"{_named(meaning, True)}, and not the other {len(found) - len(words):,}"
         )
-    warnings = (*_log_warnings(words, data.reading or reading), *_spelling_warnings(words))
+    warnings = (*_log_warnings(words, data.reading or reading), *data.warnings)
     return Sequences(
         **vars(dataclasses.replace(data, warnings=warnings)), words=words, labels=labels
     )
@@ -163,7 +164,7 @@ def read_examples(path: Path, reading: Reading) -> Examples:
         f"{counts[x]:,} {titles[x]}: {_named(meaning, x)}" for x in titles if counts[x]
     )
     labels, warnings = _by_majority(zip(words, verdicts, strict=True), f"{data.name} ({told})")
-    warnings += tuple(_spelling_warnings(labels))
+    warnings += data.warnings
     return Examples(
         **vars(dataclasses.replace(data, warnings=warnings)), labels=labels, meaning=told
     )
@@ -242,10 +243,10 @@ def _by_majority(
     return labels, tuple(warnings)
 
 
-def _spelling_warnings(words: Iterable[Word]) -> Iterator[str]:
+def _spelling_warnings(alphabet: Iterable[str]) -> Iterator[str]:
     """Names the first two tokens that look like one event, typed in two ways."""
     first: dict[str, str] = {}
-    for symbol in sorted(set(itertools.chain.from_iterable(words))):
+    for symbol in alphabet:
         plain = unicodedata.normalize("NFKC", symbol).casefold().strip().rstrip(".")
         if len(symbol) > 1 and len(plain) > 1 and first.setdefault(plain, symbol) != symbol:
             yield f"{first[plain]!r} and {symbol!r} are read as two different symbols"
@@ -254,7 +255,7 @@ def _spelling_warnings(words: Iterable[Word]) -> Iterator[str]:
 
 def _log_warnings(words: Sequence[Word], reading: Reading) -> Iterator[str]:
     log = "if the file is a log with one event a row, name its sequences with --group_by"
-    short = sum(len(word) == 1 for word in words)
+    short = list(map(len, words)).count(1)
     if short >= _NEARLY_ALL * len(words):
         advice = f"is {reading.group_by!r} the right --group_by?" if reading.group_by else log
         yield f"{short:,} of {len(words):,} sequences have length 1; {advice}"

@@ -41,7 +41,10 @@ def split(cell: Any, separator: str | None, known: frozenset[str]) -> Word:
     Without a separator, a text is one symbol.
     """
     if separator is None or not isinstance(cell, str):
-        word = tuple(map(as_symbol, cell if isinstance(cell, list) else [cell]))
+        word = tuple(cell) if isinstance(cell, list) else (cell,)
+        if set(map(type, word)) == {str} and all(word) and "".join(word).isascii():
+            return word  # The usual case, which needs no look at each symbol.
+        word = tuple(map(as_symbol, word))
         return word if known.issuperset(word) else tuple(map(_composed, word))
     if not (known and known.issuperset(symbols := _pieces(cell, separator))):
         symbols = _pieces(_composed(cell), separator)

@@ -19,7 +19,7 @@ _DATES = (
     rf"\d+(st|nd|rd|th)?\W*{_MONTH}\W*\d\d|{_MONTH}\W+\d\d?(st|nd|rd|th)?\W+\d\d",
 )
 _TIME = rf"(?i)^\[?(\w{{3,9}},? )?({'|'.join(_DATES)})|^\d\d?:\d\d[\d:.,]* ?([ap]m|z|[+-].*)?$"
-_ISO = re.compile(r"[\d-]{10}([ T])[\d:]{8}(?:\.\d+)?(Z|[+-][\d:]+)?")
+_ISO = re.compile(r"[\d-]{10}([ T])[\d:]{8}(\.\d+)?(Z|[+-][\d:]+)?")
 _TIME_NAME = re.compile(r"(event ?)?(time ?(stamp)?|date ?(time)?)( \(?m?s\)?)?|t|ts|day")
 # The years 2000 to 2040: in seconds from 1970, in parts of them, and in a spreadsheet's days.
 _RANGES = [*((946e6 * unit, 2209e6 * unit) for unit in (1, 1e3, 1e6, 1e9)), (36_526, 51_136)]
@@ -50,7 +50,7 @@ def readings(cells: pl.Series, day_first: bool | None) -> list[pl.Series]:
         whole = cells.cast(pl.Int64, strict=False)  # A float would round nanoseconds.
         return [_numbers(cells) if whole.has_nulls() else whole]
     if iso := _ISO.fullmatch(cells[0]):
-        spelling = f"%Y-%m-%d{iso[1]}%H:%M:%S%.f" + "%#z" * bool(iso[2])
+        spelling = f"%Y-%m-%d{iso[1]}%H:%M:%S" + "%.f" * bool(iso[2]) + "%#z" * bool(iso[3])
         times = cells.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
         if not times.has_nulls():
             return [times.dt.epoch("ns")]

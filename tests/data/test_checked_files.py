@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from lamfa_jax import DFA
+from lamfa_jax.automata.att import to_att
 from lamfa_jax.cli.main import main
 from lamfa_jax.data.reader import open_reader
 from lamfa_jax.data.reading import Reading
@@ -22,9 +23,9 @@ def check(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(name, text, *flags, dfa=SESSIONS):
-        Path("rule.json").write_text(dfa.to_json())
+        Path("rule.att").write_text(to_att(dfa), "utf-8")
         Path(name).write_text(text, "utf-8")
-        code = main(["check", "rule.json", name, "--output=jsonl", *flags])
+        code = main(["check", "rule.att", name, "--output=jsonl", *flags])
         out, err = capsys.readouterr()
         return code, [json.loads(line)["line"] for line in out.splitlines()], err
 
@@ -88,9 +89,9 @@ def test_the_order_of_a_run_is_remembered(read, tmp_path, order_by, word):
 
 
 def test_a_table_on_a_pipe_is_answered_before_the_pipe_ends(tmp_path):
-    (tmp_path / "rule.json").write_text(SESSIONS.to_json())
+    (tmp_path / "rule.att").write_text(to_att(SESSIONS), "utf-8")
     program = "import sys; from lamfa_jax.cli.main import main; sys.exit(main())"
-    command = [sys.executable, "-c", program, "check", tmp_path / "rule.json", "-", "--column=s"]
+    command = [sys.executable, "-c", program, "check", tmp_path / "rule.att", "-", "--column=s"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as process:
         process.stdin.write(b"id,s\n1,open read\n")

@@ -130,7 +130,7 @@ def _is_heading(text: str, rest: Sequence[str], alphabet: Collection[str]) -> bo
         return None if known else True
     if letters <= seen and len(seen) <= _FEW_LETTERS:
         return False
-    if _kinds(text) not in map(_kinds, rest):
+    if _kinds(text) not in map(_kinds, rest[len(rest) // 4 :]):  # Below any further headings.
         return None if re.search(r"\d", text) else True
     return "".join(words).isalpha() and (2 * len(letters & seen) <= len(letters) or None)
 

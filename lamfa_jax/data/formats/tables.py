@@ -14,6 +14,11 @@ from lamfa_jax.data.formats.header import find_header
 from lamfa_jax.data.reading import Batch, LineError, Table, unnamed
 from lamfa_jax.data.source import MAX_LINE, Line, Source
 
+_RAGGED: Any = {
+    "missing_columns": "insert",
+    "extra_columns": "ignore",
+    "truncate_ragged_lines": True,
+}
 _FOOTERS = ["Total", "```"]  # How a spreadsheet and a Markdown page end a table.
 _QUOTED = '"(?:[^"]++|"")*+"'
 
@@ -43,23 +48,25 @@ def _batches(source: Source, header: int, delimiter: str, names: list[str]) -> I
 
     keys = [*map(str, range(len(names))), "surplus"]
     cells, schema = pl.col(keys), dict.fromkeys(keys, pl.String)
+    trimmed = cells if source.reading.keep_spaces else cells.str.strip_chars()
+    # Two quotes alone are how a file of one column spells the empty string.
+    filled = pl.any_horizontal(cells != "", "quotes")
+    quotes = (pl.col("0") == "").alias("quotes") & (len(names) == 1)
+    again = pl.all_horizontal(pl.col(key) == name for key, name in zip(keys, names, strict=False))
+    footer = pl.col("0").is_in(_FOOTERS)
+    footer &= (footer.sum() == 1) & (pl.col("line") == pl.col("line").max())
     for first, block in _whole_rows(source, header, delimiter):
         frame = pl.read_csv(
-            block.encode(), has_header=False, separator=delimiter, schema=schema,
-            missing_columns="insert", extra_columns="ignore", truncate_ragged_lines=True,
-        )  # fmt: skip
+            block.encode(), separator=delimiter, schema=schema, has_header=False, **_RAGGED
+        )
         spans = 1 + pl.sum_horizontal(cells.str.count_matches("\n", literal=True))
-        lines = spans.cum_sum() - spans if '"' in block else pl.int_range(pl.len())
-        # Two quotes alone are how a file of one column spells the empty string.
-        quotes = (pl.col("0") == "") & (len(names) == 1)
-        filled = pl.any_horizontal(cells.str.strip_chars() != "", quotes)
-        rows = frame.with_columns(line=first + lines.cast(pl.Int64)).filter(filled).fill_null("")
-        source.notes["skipped as blank"] += len(frame) - len(rows)
-        rows = rows if source.reading.keep_spaces else rows.with_columns(cells.str.strip_chars())
-        again = pl.all_horizontal(pl.col(k) == name for k, name in zip(keys, names, strict=False))
-        footer = pl.col("0").is_in(_FOOTERS)
-        footer &= (footer.sum() == 1) & (pl.col("line") == pl.col("line").max())
+        offsets = (
+            spans.cum_sum() - spans if '"' in block else pl.int_range(pl.len(), dtype=pl.UInt32)
+        )
+        frame = frame.with_columns(trimmed.fill_null(""), quotes, line=first + offsets)
+        rows = frame.filter(filled).drop("quotes")
         kept = rows.filter(~again, ~footer) if header else rows
+        source.notes["skipped as blank"] += len(frame) - len(rows)
         source.notes["skipped as a header or a footer"] += len(rows) - len(kept)
         _check_widths(kept, block, first, delimiter)
         yield kept["line"], dict(zip(names, kept, strict=False))
