@@ -98,10 +98,14 @@ class Log:
         )
         found = [(name, key) for name in cells for key in times.readings(cells[name], day_first)]
         keys = [(name, key.to_numpy()) for name, key in found if not key.has_nulls()]
-        if found and not keys:
-            name, row = found[0][0], found[0][1].is_null().arg_true()[0]
-            cause = f"{cells[name][row][:60]!r} in {name!r} is no time; {_ADVICE}"
-            raise LineError(log["line"][row], cause)
+        for name, gappy in ((name, key) for name, key in found if key.has_nulls()):
+            # Another column may stand in, but not one that is the same throughout each group.
+            groups = log.select("group")
+            if all(groups.with_columns(key=k).n_unique() == groups.n_unique() for _, k in keys):
+                row = gappy.is_null().arg_true()[0]
+                cause = f"{cells[name][row][:60]!r} in {name!r} is no time; {_ADVICE}"
+                raise LineError(log["line"][row], cause)
+        self.times = list(dict(keys))
         clocks = {name: key for name, key in keys if re.match(r"\d\d?:", cells[name][0])}
         dated = [(name, key) for name, key in keys if name not in clocks]
         if clocks and dated and not any((key % times.DAY).any() for _, key in dated):

@@ -14,13 +14,13 @@ _UNDATED = 730 * DAY  # What gives no year falls into 1972, a leap year.
 _CLOCK = r"(?i)(?:^|[ T:_])(\d\d?):(\d\d)(?::(\d\d(?:[.,:]\d+)?))? ?([ap]m\b)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATES = (
-    r"\d{4}([-/.]\d\d?){2}|\d{8}[T_ ]?\d{6}",
+    r"\d{4}([-/.年月]\d\d?){2}|\d{8}[T_ ]?\d{6}",
     r"\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d( |$)",
     rf"\d+(st|nd|rd|th)?\W*{_MONTH}\W*\d\d|{_MONTH}\W+\d\d?(st|nd|rd|th)?\W+\d\d",
 )
 _TIME = rf"(?i)^\[?(\w{{3,9}},? )?({'|'.join(_DATES)})|^\d\d?:\d\d[\d:.,]* ?([ap]m|z|[+-].*)?$"
 _ISO = re.compile(r"[\d-]{10}([ T])[\d:]{8}(\.\d+)?(Z|[+-][\d:]+)?")
-_TIME_NAME = re.compile(r"(event ?)?(time ?(stamp)?|date ?(time)?)( \(?m?s\)?)?|t|ts|day")
+_TIME_NAME = re.compile(r"(event ?)?(time ?(stamp)?|date ?(time)?)( \(?m?s\)?)?|t|ts|day|.* at")
 # The years 2000 to 2040: in seconds from 1970, in parts of them, and in a spreadsheet's days.
 _RANGES = [*((946e6 * unit, 2209e6 * unit) for unit in (1, 1e3, 1e6, 1e9)), (36_526, 51_136)]
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -33,10 +33,12 @@ def holds_times(name: str, sample: pl.Series) -> bool:
     numbers = _numbers(sample).drop_nulls().to_numpy()
     if 2 * len(numbers) <= len(sample):
         written = sample.str.contains(rf"{_TIME}|^.{{0,20}}\b20\d\d\b.{{0,9}} \d\d:\d\d")
-        return 2 * written.sum() > len(sample)
+        named = len(sample) > 0 and folded(name) in ("time", "timestamp", "date")
+        return named or 2 * written.sum() > len(sample)
     if _TIME_NAME.fullmatch(folded(name)) or sample.str.contains(r"^20\d{6}(\d{6})?$").all():
         return True
-    low, high = min(numbers), max(numbers)  # Ids that fall into a range also spread over it.
+    # Ids that fall into a range also spread over it.
+    low, high = np.quantile(numbers, [0.05, 0.95])
     return any(a <= low and high <= b and 4 * (high - low) < b - a for a, b in _RANGES)
 
 
@@ -84,7 +86,9 @@ def _day(text: str, day_first: bool) -> int | None:
         return None
     try:
         moment = parser.parse(
-            re.sub(r"\b(GMT|UTC)(?=[+-])|\(.*\)|\[\w+/\w+\]|[][]", "", text),
+            re.sub(
+                r"\b(GMT|UTC)(?=[+-])|\(.*\)|\[\w+/\w+\]|[][日]", "", re.sub("[年月]", "-", text)
+            ),
             default=datetime.datetime(1972, 1, 1),
             dayfirst=bool(numbered and (day_first or numbered[2] == ".")),
             tzinfos=lambda name, offset: offset or 3600 * _ZONES.get(name, 0),

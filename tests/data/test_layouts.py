@@ -35,7 +35,7 @@ def test_a_title_above_a_single_column_is_skipped(read, title, header):
     assert read("x.csv", title + lines([header, *CODES])).words == characters(CODES)
 
 
-@pytest.mark.parametrize("title", TITLES)
+@pytest.mark.parametrize("title", [*TITLES, "2024-01-31\n"])
 def test_a_single_column_with_a_usual_name_is_a_table_in_a_text_file_too(read, title):
     assert read("x.txt", title + lines(["sequence", *TRACES])).words == TOKENS
 
@@ -59,7 +59,10 @@ def test_rows_with_a_symbol_a_cell_are_sequences(read, width):
     assert read("x.csv", lines(rows)).words == TOKENS
 
 
-@pytest.mark.parametrize("texts", [["oslo", "paris", "rome", "berlin"], ["KD-204", "417", "981"]])
+@pytest.mark.parametrize(
+    "texts",
+    [["oslo", "paris", "rome"], ["Alice", "Bob", "Carol", "Dave"], ["KD-204", "417", "981"]],
+)
 def test_a_first_row_that_could_be_either_is_settled_by_a_flag(read, texts):
     with pytest.raises(ValueError, match=r"line 1: .*--header or --noheader"):
         read("x.csv", lines(texts))
@@ -80,6 +83,8 @@ def test_the_columns_of_a_table_with_no_header_are_numbered(read):
         lines(["id\tsteps", *(f"{n}\t{trace}" for n, trace in enumerate(TRACES))]),
         lines(["user,steps", *(f"u{n},{trace}" for n, trace in enumerate(TRACES))]),
         lines(["time,session,event", "1,a,open", "2,a,close", "3,b,open"]),
+        lines(["user,action", "ann,open", "ann,close", "bob,open", "bob,close"]),
+        lines(["w,ok", "ab,True", "ba,False", "abab,True"]),
         lines(["sequence label", "ab 1", "ba 0", "abab 1"]),
     ],
 )
@@ -150,6 +155,14 @@ def test_a_line_of_free_text_leaves_the_rest_as_tokens(read, at, note):
 def test_a_label_after_each_line_is_no_symbol(read, form):
     rows = [form.format(*row) for row in [("ab", True), ("ba", False), ("abab", True)]]
     assert read("x.txt", lines(rows)).words == characters(["ab", "abab"])
+
+
+def test_labels_of_ones_own_and_a_stray_one_are_named(read):
+    with pytest.raises(ValueError, match="--format=labelled or --format=lines"):
+        read("x.txt", "ab:pos\nba:neg\nabab:pos\n")
+    assert read("x.txt", "ab:pos\nba:neg\n", accept_label="pos").words == (("a", "b"),)
+    with pytest.raises(ValueError, match="line 3: the label 'maybe'"):
+        read("x.txt", "ab:True\nba:False\nbb:maybe\n")
 
 
 def test_a_digit_after_each_line_is_settled_by_a_flag(read):

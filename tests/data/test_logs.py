@@ -70,6 +70,7 @@ def test_times_are_found_by_their_values_in_any_usual_spelling(read, spelling):
         ("2024-10-27 02:30:00 CEST", "2024-10-27 02:10:00 CET", "2024-10-27 01:20:00 UTC"),
         ("2024-01-01", "2024-01-01 00:00:01", "2024-01-01T00:00:01.5"),
         ("1700000000000000001", "1700000000000000002", "1700000000000000003"),
+        ("2024年1月9日 10:00", "2024年1月10日 09:00", "2024年2月1日 08:00"),
         ("01.02.2024", "02.02.2024", "01.03.2024"),
     ],
 )
@@ -115,6 +116,14 @@ def test_order_by_names_the_column_or_turns_ordering_off(read):
         read("x.csv", text, **LOG)
     for name, word in [("Start", "yx"), ("end", "xy"), ("step", "xy"), ("none", "xy")]:
         assert read("x.csv", text, order_by=name, **LOG).words == (tuple(word),)
+
+
+def test_a_column_with_gaps_gives_way_only_to_one_that_orders_events(read):
+    rows = [("2024-01-03", "2024-01-02", "a", "y"), ("", "2024-01-01", "a", "x")]
+    text = table("end start session event", rows)
+    assert read("x.csv", text, **LOG).words == (("x", "y"),)
+    with pytest.raises(ValueError, match="line 3: '' in 'end' is no time"):
+        read("x.csv", text.replace("01-02", "01-01"), **LOG)
 
 
 def test_day_and_month_are_asked_for_only_if_the_order_depends_on_them(read):

@@ -132,7 +132,7 @@ def test_flags_override_what_the_file_suggests(read):
     assert read("x.csv", "a,b\nb,a\n", format="lines").words == (("a", "b"), ("b", "a"))
     assert read("x", "a b\nb a\n", separator="none").words[0] == ("a", " ", "b")
     assert read("x", "é\n".encode("cp1252"), encoding="cp1252").words == (("é",),)
-    assert read("x.csv", "a,b\nc,d\n", delimiter="tab").words == (("c", ",", "d"),)
+    assert read("x.csv", "a,b\nc,d\n", delimiter="tab", header=True).words == (tuple("c,d"),)
     assert read("x", "2 2\n1 1 a\n0 1 b\n", label_column="").words == (("a",), ("b",))
 
 

@@ -39,13 +39,12 @@ def is_table(source: Source) -> bool:
 
 
 def _has_names(rows: list[list[str]], alphabet: Collection[str]) -> bool:
-    """Whether an early row of new words, usual names or above figures, is as wide as the rest."""
+    """Whether the first row that is as wide as most, and has no figures, is all new words."""
     for at, names in enumerate(rows[:-1][:HEADER_LINES]):
         below = [" ".join(row) for row in rows[at + 1 :]]
         usual = any(_USUAL.fullmatch(folded(name)) for name in names)
-        figures = len(names) > 1 and all(re.search(r"\d", row) for row in below)
         even = 2 * sum(len(row) == len(names) for row in rows[at + 1 :]) > len(below)
-        if even and (usual or figures) and not re.search(r"\b\d", " ".join(names)):
+        if even and (usual or len(names) > 1) and not re.search(r"\b\d", " ".join(names)):
             return all(_is_heading(name, below, alphabet) for name in names if name)
     return False
 
@@ -99,7 +98,8 @@ def _last_heading(rows: Rows, source: Source) -> int:
         heading = _is_heading(text, texts[at + 1 :], source.alphabet)
         if (heading and _USUAL.fullmatch(folded(text))) or rows[line] == _PANDAS:
             return line
-        if heading is False or (at and at == len(texts) - 1):
+        dated = at == 0 and re.search(r"\d", text) and _USUAL.fullmatch(folded("".join(texts[1:2])))
+        if (heading is False and not dated) or (at and at == len(texts) - 1):
             break
         # Only the details of an export, which have figures, may be in doubt above a header.
         if heading and all(re.search(r"\d", " ".join(rows[n])) for n in doubts):
@@ -132,7 +132,8 @@ def _is_heading(text: str, rest: Sequence[str], alphabet: Collection[str]) -> bo
         return False
     if _kinds(text) not in map(_kinds, rest[len(rest) // 4 :]):  # Below any further headings.
         return None if re.search(r"\d", text) else True
-    return "".join(words).isalpha() and (2 * len(letters & seen) <= len(letters) or None)
+    few = len(seen) <= _FEW_LETTERS and len("".join(rest)) > 3 * len(seen)
+    return "".join(words).isalpha() and ((few and 2 * len(letters & seen) <= len(letters)) or None)
 
 
 def _kinds(text: str) -> set[str]:

@@ -24,17 +24,23 @@ def _trimmed(source: Source, texts: list[str]) -> list[str]:
 
 def is_labelled(source: Source) -> bool:
     """Whether each line ends in a label. Numbers, as in `12:1`, may as well be symbols."""
-    labels = ACCEPTED | REJECTED | {plain_label(source.reading.accept_label or "1")}
-    head = source.head()
+    head, wanted = source.head(), source.reading.accept_label
     rows = [row for _, text in head if (row := _LABELLED.fullmatch(text))]
-    found = {plain_label(row[3]) for row in rows}
-    if len(rows) < max(len(head), 1) or found - labels or {row[1] for row in rows} <= labels:
+    labels = ACCEPTED | REJECTED | {plain_label(wanted or "1")}
+    ends = [plain_label(row[3]) for row in rows]
+    if len(rows) < max(len(head), 1) or {row[1] for row in rows} <= labels:
         return False
-    if source.alphabet:
-        return not all(row[3].strip() in source.alphabet for row in rows) or (
-            rows[0][2] == ":" and ":" not in source.alphabet
-        )
-    if not (source.reading.accept_label or any(map(str.isalpha, found))):
+    usual = 2 * sum(end in labels and end.isalpha() for end in ends) > len(ends)
+    two_words = len(set(ends)) == 2 and rows[0][2] == ":" and all(map(str.isalpha, ends))
+    if not (usual or two_words or labels.issuperset(ends)):
+        return False
+    if source.earlier.format == "lines" and not usual:
+        return False
+    if source.alphabet:  # They are symbols if the automaton knows them, and what stands before.
+        known = set(source.alphabet)
+        spelt = all(row[3].strip() in known or known.issuperset(row[3]) for row in rows)
+        return not spelt or (rows[0][2] == ":" and ":" not in known)
+    if not (usual or wanted):
         cause = "may end in a label or in a symbol; give --format=labelled or --format=lines"
         raise LineError(head[0][0], f"{head[0][1][:60]!r} {cause}")
     return True

@@ -1,6 +1,6 @@
 """CSV and Parquet, through Polars, which is imported only for such files.
 
-DuckDB, Polars and CleverCSV each start in about 0.13 s, and none finds a header below a title
+DuckDB, Polars and CleverCSV each start in 0.1 to 0.2 s, and none finds a header below a title
 that a spreadsheet has padded with commas. DuckDB's sniffer also takes apostrophes for quotes and
 a ragged table for one column, in silence, and it gives no line numbers. CleverCSV has neither
 Parquet nor dates. Polars has both, guesses nothing, and reads a block at a time.
