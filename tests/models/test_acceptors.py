@@ -4,9 +4,11 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import pathlib
 import re
 import shutil
+import time
 
 import jax
 import numpy as np
@@ -14,10 +16,8 @@ import pytest
 
 import lamfa_jax
 from lamfa_jax import DFA
-from lamfa_jax.cli import runtime
 from lamfa_jax.cli.main import main
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
-from lamfa_jax.models import trainer
 from lamfa_jax.models.acceptor_api import fit_acceptor, load_acceptor, train_acceptor
 from lamfa_jax.models.config import ModelConfig, TrainConfig
 from lamfa_jax.models.labels import BEGIN, Packing, Words, acceptor_network
@@ -41,7 +41,7 @@ def words_up_to(symbols, length):
 def run(*args):
     """The rows that the program prints, leaving this process's JAX settings alone."""
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
-        patch.setattr(runtime, "start_jax", lambda: None)
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", os.environ.get("JAX_COMPILATION_CACHE_DIR", ""))
         assert main(["run", "--method=lstar", *args]) == 0
     return {line[:10].strip(): line[10:] for line in out.getvalue().splitlines()}
 
@@ -76,10 +76,13 @@ def test_python_reuses_the_programs_model(first_run):
 
 def test_an_interrupted_run_resumes_to_the_same_parameters(first_run, tmp_path, monkeypatch):
     def interrupt(stage, done, total):
-        monkeypatch.setattr(trainer, "SAVE_INTERVAL", 0 if done == 200 else 1e9)
+        if done == 200:  # The next round is the only one that takes long enough to be saved.
+            now[0] += 60
         if done == 400:
             raise KeyboardInterrupt
 
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
     job = make_labelled(LabelledConfig("tomita4")), ModelConfig("lstm"), TrainConfig(), tmp_path
     with pytest.raises(KeyboardInterrupt):
         fit_acceptor(*job, interrupt)
@@ -134,9 +137,9 @@ def test_a_file_that_teaches_another_rule_gives_the_wrong_strings(tmp_path):
         ("run --method=lstar --out_dir=", "name is empty"),
     ],
 )
-def test_bad_input_gets_one_line_before_training(monkeypatch, capsys, args, cause):
-    monkeypatch.setattr(runtime, "start_jax", lambda: pytest.fail("training began"))
-    assert main(args.split()) == 2
+def test_bad_input_gets_one_line_before_training(tmp_path, capsys, args, cause):
+    assert main([*args.split(), f"--checkpoint_dir={tmp_path}"]) == 2
+    assert not any(tmp_path.iterdir())
     out, err = capsys.readouterr()
     assert out == "" and re.fullmatch(f"lamfa: error: .*{cause}.*\n", err)
 
@@ -163,9 +166,9 @@ def test_packing_holds_every_word_once_and_whole(seed):
     texts = list({"".join(rng.choice(["a", "b"], rng.integers(40))): 0 for _ in range(100)})
     words, found = Words.of(dict.fromkeys(texts, True), "ab"), []
     for tokens, ends in Packing.holding(words, rng.integers(1, 30), words.sizes.max()).each(words):
-        for time, row in np.argwhere(ends >= 0):
-            read = "".join("|ab"[token] for token in tokens[: time + 1, row])
-            found.append((ends[time, row], read[read.rindex("|ab"[BEGIN]) + 1 :]))
+        for at, row in np.argwhere(ends >= 0):
+            read = "".join("|ab"[token] for token in tokens[: at + 1, row])
+            found.append((ends[at, row], read[read.rindex("|ab"[BEGIN]) + 1 :]))
     assert sorted(found) == list(enumerate(texts))
 
 

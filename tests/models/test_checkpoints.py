@@ -2,12 +2,16 @@
 
 import concurrent.futures
 import dataclasses
+import hashlib
+import itertools
 import json
 import pathlib
 import shutil
 import signal
 import subprocess
 import sys
+import threading
+import time
 
 import jax
 import numpy as np
@@ -15,7 +19,7 @@ import pytest
 
 from lamfa_jax.data.dataset import DataConfig, make_dataset
 from lamfa_jax.data.labelled import LabelledConfig, make_labelled
-from lamfa_jax.models import api, checkpoints, trainer
+from lamfa_jax.models import checkpoints
 from lamfa_jax.models.acceptor_api import fit_acceptor
 from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit, load
 from lamfa_jax.models.history import train_history
@@ -25,15 +29,15 @@ LSTM = ModelConfig("lstm")
 # Too slow a rate to reach the floor, so that the second attempt is made.
 CONFIG = TrainConfig(steps=150, learning_rate=1e-3, batch_size=16, restarts=1)
 KILLED_RUN = """
-import os, signal, sys
-from lamfa_jax.models import api, trainer
-from tests.models.test_checkpoints import CONFIG, LSTM, small_data
+import os, signal, sys, time
+from lamfa_jax.models import api
+from tests.models.test_checkpoints import CONFIG, LSTM, hurried_clock, small_data
 
 def die(stage, done, total):
     if (stage, done) == ("training, attempt 2", 50):
         os.kill(os.getpid(), signal.SIGKILL)
 
-trainer.SAVE_INTERVAL = 0
+time.monotonic = hurried_clock()
 api.fit(small_data(), LSTM, CONFIG, sys.argv[1], die)
 """
 
@@ -59,6 +63,12 @@ for delay in range(2, 60, 5):
         timer.join()
 assert not logging.root.handlers
 """
+
+
+def hurried_clock():
+    """Ten seconds pass each time that the trainer's thread looks, so every round is saved."""
+    real, skipped = time.monotonic, itertools.count(step=10)
+    return lambda: real() + next(skipped) * (threading.current_thread() is threading.main_thread())
 
 
 def small_data():
@@ -104,7 +114,7 @@ def test_ctrl_c_frees_the_checkpoint_and_keeps_the_work(finished, tmp_path, monk
         if done == 100:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(trainer, "SAVE_INTERVAL", 0)
+    monkeypatch.setattr(time, "monotonic", hurried_clock())
     with pytest.raises(KeyboardInterrupt):
         fit(small_data(), LSTM, CONFIG, tmp_path, interrupt)
     resumed = fit(small_data(), LSTM, CONFIG, tmp_path)
@@ -120,7 +130,7 @@ def test_two_runs_at_once_train_once(finished, tmp_path):
         assert_same(run, finished)
 
 
-def test_other_settings_never_match(copy, monkeypatch):
+def test_other_settings_never_match(copy):
     def assert_trains(data, model, config):
         def stop(stage, done, total):
             raise InterruptedError
@@ -135,8 +145,12 @@ def test_other_settings_never_match(copy, monkeypatch):
     assert_trains(data, ModelConfig("lstm", width=7), CONFIG)
     assert_trains(dataclasses.replace(data, train=data.train[::-1]), LSTM, CONFIG)
     assert_trains(dataclasses.replace(data, validation=data.validation[1:]), LSTM, CONFIG)
-    monkeypatch.setattr(api, "RECIPE_VERSION", api.RECIPE_VERSION + 1)
-    assert_trains(data, LSTM, CONFIG)
+
+
+def test_a_runs_name_is_the_hash_of_its_settings_and_its_recipes_version(finished):
+    settings = json.loads((finished.checkpoint / "finished/record.json").read_bytes())["settings"]
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+    assert settings["recipe_version"] == 2 and finished.checkpoint.name.endswith(digest[:16])
 
 
 def test_runs_keep_the_names_that_version_1_gave_them(tmp_path):

@@ -11,7 +11,6 @@ import pytest
 
 from lamfa_jax import train_model
 from lamfa_jax.data.dataset import DataConfig, Dataset, dataset_from_words, make_dataset
-from lamfa_jax.models import next_token
 from lamfa_jax.models.api import ModelConfig, TrainConfig, cross_entropy, fit
 from lamfa_jax.models.batches import WordBatches
 from lamfa_jax.models.corpus import Text, every_word, prefix_trees
@@ -19,6 +18,7 @@ from lamfa_jax.models.loss import corpus_loss, loss_of_logits
 from lamfa_jax.models.networks import Architecture, read_trees
 from lamfa_jax.models.recipe import TREE_BATCHES, make_plan
 
+VALUE_AND_GRAD = jax.value_and_grad
 LSTM = ModelConfig("lstm")
 FEW = Dataset("few", ("a", "b"), (("a",), ("a",), ("a", "b"), ()), (), (), None, 7)
 
@@ -196,17 +196,19 @@ def test_bad_settings_name_their_cause(arguments, message):
 
 
 def limit_rows(monkeypatch, room, error):
-    """Makes a step fail if it reads more rows at once. Gives the sizes that were tried."""
+    """Plays a device on which a gradient of more rows fails. Gives the sizes that were tried."""
     tried = []
 
-    def limited(logits, rows):
-        tried.append(len(logits))
-        if len(logits) > room:
-            raise error
-        return loss_of_logits(logits, rows)
+    def limited(loss):
+        def call(params, batch):
+            tried.append(len(batch.tokens))
+            if tried[-1] > room:
+                raise error
+            return VALUE_AND_GRAD(loss)(params, batch)
 
-    monkeypatch.setattr(next_token, "loss_of_logits", limited)
-    next_token._take_steps.clear_cache()
+        return call
+
+    monkeypatch.setattr(jax, "value_and_grad", limited)
     return tried
 
 
@@ -217,9 +219,10 @@ def limit_rows(monkeypatch, room, error):
 def test_a_batch_that_runs_out_of_memory_is_read_in_parts(name, recipe, rate, monkeypatch):
     data = make_dataset(DataConfig("div3", num_strings=3000))
     config = TrainConfig(recipe=recipe, steps=10, learning_rate=rate, restarts=0)
-    whole = fit(data, ModelConfig(name), config)
     tried = limit_rows(monkeypatch, 3, jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: 8 bytes"))
     parted = fit(data, ModelConfig(name), config)
+    monkeypatch.undo()
+    whole = fit(data, ModelConfig(name), config)
     assert tried[0] > 3 >= tried[-1] > 1
     found, wanted = (step_log_probs(x.params, x.apply_fn, "110") for x in (parted, whole))
     np.testing.assert_allclose(found, wanted, atol=1e-4)
@@ -228,8 +231,8 @@ def test_a_batch_that_runs_out_of_memory_is_read_in_parts(name, recipe, rate, mo
 def test_a_step_that_never_fits_says_so_and_other_errors_are_not_retried(monkeypatch):
     limit_rows(monkeypatch, 0, MemoryError())
     with pytest.raises(ValueError, match="out of memory even on one row"):
-        fit(FEW, LSTM, TrainConfig(steps=10))
+        fit(FEW, LSTM, TrainConfig(steps=11))
     tried = limit_rows(monkeypatch, 0, KeyError("another fault"))
     with pytest.raises(KeyError):
-        fit(FEW, LSTM, TrainConfig(steps=10))
+        fit(FEW, LSTM, TrainConfig(steps=11))
     assert len(tried) == 1

@@ -17,11 +17,11 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.learners.lstar.state_graph import StateGraph
 
-FIRST_SPLIT_DEPTH = 10
-SVM_C = 10_000.0
-_SVM_ITERATIONS = 20_000
+FIRST_SPLIT_DEPTH, SVM_C = 10, 10_000.0  # The paper's.
+_SVM_ITERATIONS = 20_000  # A fit cannot be interrupted, so it must be brief.
 
 Cell = bytes | int  # The bits of the first split, or the number of a later one.
 Side = Callable[[np.ndarray], bool]  # Whether a vector belongs to the new cell.
@@ -90,10 +90,6 @@ class _Visit(NamedTuple):
     vector: np.ndarray
     label: bool
     state: int  # Of the hypothesis.
-
-
-class NoSplitError(Exception):
-    """Two words that the network tells apart have the same vector, as far as floats can say."""
 
 
 class Abstraction:
@@ -167,7 +163,7 @@ class Abstraction:
         """Refines the partition. True if just `here` has left the cell, so the walk can go on."""
         others = np.array([visit.vector for visit in record])
         if not np.square(others - here.vector).sum(axis=1).all():
-            raise NoSplitError
+            raise StateLimitError("a split between states that differ only by rounding")
         self.partition.refine(here.vector, others)
         for other in others:
             self._teacher.clock.check()

@@ -11,10 +11,11 @@ import numpy as np
 from lamfa_jax.learners.limits import Limits
 
 _GROWTH = 8  # No batch is more than this many times the largest before it.
-_JAX_SIZES = (64, 512)
+_JAX_SIZES = (64, 512)  # With one row and the most, all that JAX compiles for.
 _OVERRUN = 0.25  # Seconds past the deadline at which a call may be expected to end.
 _CAUTION = 2  # A call may take this many times as long as expected.
-_REPEAT_EVERY = 16
+_REPEAT_EVERY = 16  # One call in this many is made twice, to catch dropout.
+# These calls are kept to be made again much later, which catches a network that keeps state.
 _OPENING_CALLS, _OPENING_ROWS, _RECENT_CALLS = 10, 512, 16
 _ROUNDING = 1e-3  # An accelerator may round the same batch differently each time.
 

@@ -10,10 +10,10 @@ from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import access_words, distance_to
 
-_DETOURS_A_STATE = 160
-_FIRST_BATCH = 768
+_DETOURS_A_STATE = 160  # Middles of one length: all of three symbols, if there are five kinds.
+_FIRST_BATCH = 768  # Enough to refute most hypotheses.
 _MOST_VARIATIONS = 1_000
-_SYMBOLS_AT_ONCE = 400_000
+_SYMBOLS_AT_ONCE = 400_000  # Making a batch cannot be interrupted, so it must be brief.
 _SHRINK_ROUNDS, _SHRINK_CUTS = 8, 64
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from lamfa_jax.automata import codes
 from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.learners.lstar.abstraction import Abstraction, NoSplitError, bisector, svm
+from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.learners.lstar.abstraction import Abstraction, bisector, svm
 from lamfa_jax.learners.lstar.batching import OutOfTimeError
 from lamfa_jax.learners.lstar.conformance import ConformanceTests, shrink
 from lamfa_jax.learners.lstar.far_states import far_counterexample
@@ -26,7 +27,8 @@ WALK_VISITS_A_STATE, STATES_A_SPLIT = 8, 16
 WHOLE_WORD_EFFORT = 4  # A Classifier's tests show less, so it gets this many times as much.
 # The same for random sampling.
 SAMPLES_A_LENGTH, LONGEST_SAMPLE = 200, 30
-_CONFIRMED, _LOOK_AHEAD = 4, 400
+_CONFIRMED = 4  # Wrong words of a batch that are asked about again, in case of rounding.
+_LOOK_AHEAD = 400  # About the words of the first few tables.
 _VARIED = 8  # The latest counterexamples.
 
 Check = Callable[[DFA], Code | None]
@@ -116,7 +118,8 @@ class SamplingOracle(EquivalenceOracle):
 class DefaultOracle(EquivalenceOracle):
     """Short words come first, so that the early hypotheses are the rule without its faults.
 
-    Detours and random tests follow, as the checks that refute most, from the cheaper.
+    Detours and random tests follow, as the checks that refute most, from the cheaper. The names
+    are those of a result's `found_by`.
     """
 
     def __init__(
@@ -126,7 +129,8 @@ class DefaultOracle(EquivalenceOracle):
         self._abstraction = None
         if isinstance(teacher, StateGraph):
             self._abstraction = Abstraction(teacher, bisector)
-            teacher.look_ahead(_LOOK_AHEAD)
+            with teacher.clock.until():
+                teacher.look_ahead(_LOOK_AHEAD)
         else:
             self._effort *= WHOLE_WORD_EFFORT
         self._length = self._tested = self._longest = 0
@@ -231,7 +235,7 @@ class DefaultOracle(EquivalenceOracle):
     def _walk(self, dfa: DFA) -> Code | None:
         if self._abstraction is not None:
             size = len(dfa.delta) * self._effort
-            with contextlib.suppress(NoSplitError):
+            with contextlib.suppress(StateLimitError):
                 visits, splits = WALK_VISITS_A_STATE * size, 1 + size // STATES_A_SPLIT
                 return self._abstraction.counterexample(dfa, visits, splits)
         return None

@@ -14,6 +14,7 @@ from lamfa_jax.learners.lstar.table import ObservationTable
 from lamfa_jax.results.result import Refutation
 from lamfa_jax.results.summary import show_word
 
+# Rounding may flip a few words that lie on the border. More than these mean a fickle network.
 _MAX_DOUBTFUL, _MAX_CHANGED = 10, 2
 _PATIENCE = 4  # Rounds on one counterexample, after which each round adds twice the suffixes.
 
@@ -23,7 +24,8 @@ class Learner:
 
     def __init__(self, teacher: MembershipOracle, max_states: int, *, as_in_paper: bool) -> None:
         """The paper adds every prefix of a counterexample, and smooths no hypothesis."""
-        self._teacher, self._as_in_paper = teacher, as_in_paper
+        self.teacher, self.as_in_paper = teacher, as_in_paper
+        self._accepts_empty = teacher.labels([""])  # Asked now, while there is surely time.
         self.table = ObservationTable(teacher, max_states)
         self.hypotheses: list[DFA] = []
         self.counterexamples: list[Code] = []
@@ -32,7 +34,12 @@ class Learner:
 
     def learn(self, oracle: EquivalenceOracle, on_refuted: Callable[[], None]) -> None:
         """Returns when the oracle finds nothing."""
-        self._propose(self.table.hypothesis())
+        try:
+            self._propose(self.table.hypothesis())
+        finally:
+            if not self.hypotheses:  # A limit came before the first table was full.
+                delta = np.zeros((1, len(self.teacher.symbols)), int)
+                self.hypotheses.append(DFA(self.teacher.symbols, delta, self._accepts_empty))
         last, repeats = None, 0
         while found := oracle.counterexample(self.hypotheses[-1]):
             word, check = found
@@ -52,15 +59,15 @@ class Learner:
     def _confirm(self, word: Code) -> None:
         """Asks again about the newest counterexample, alone."""
         self._asked_again += 1
-        if self._teacher.fresh_labels([word])[0] != self.refutations[-1].accepted:
-            self._teacher.audit(recent=True)
+        if self.teacher.fresh_labels([word])[0] != self.refutations[-1].accepted:
+            self.teacher.audit(recent=True)
             # The same batch gives the same answer. If this is rare, it is rounding.
             self._changed += 1
             if self._changed > max(_MAX_CHANGED, self._asked_again / 3):
                 raise self._unsteady(word)
 
     def _unsteady(self, word: Code) -> ValueError:
-        shown = show_word(codes.decode(word, self._teacher.symbols), self._teacher.symbols)
+        shown = show_word(codes.decode(word, self.teacher.symbols), self.teacher.symbols)
         return ValueError(
             f"the network changed its answer about several words, most recently near {shown}; "
             "a label must not depend on earlier calls, or on the rest of its batch"
@@ -68,7 +75,7 @@ class Learner:
 
     def _propose(self, dfa: DFA) -> None:
         try:
-            found = None if self._as_in_paper else smoothed(dfa, self._teacher)
+            found = None if self.as_in_paper else smoothed(dfa, self.teacher)
             if found and not any(_same(found[0], earlier) for earlier in self.hypotheses):
                 self.hypotheses.append(found[0])
                 self._refute(found[1], "table")
@@ -77,7 +84,7 @@ class Learner:
 
     def _refute(self, word: Code, check: str) -> None:
         label = not codes.accepted(self.hypotheses[-1], [word])[0]
-        seconds = self._teacher.clock.seconds
+        seconds = self.teacher.clock.seconds
         self.counterexamples.append(word)
         self.refutations.append(Refutation(accepted=label, found_by=check, seconds=seconds))
 
@@ -88,7 +95,7 @@ class Learner:
         """
         while True:
             before = self.table.num_rows
-            if self._as_in_paper:
+            if self.as_in_paper:
                 self.table.add_prefixes(word)
             else:
                 self.table.add_suffix(word, min(extra_suffixes, len(word)))

@@ -14,10 +14,10 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.learners.lstar.conformance import access_codes
 from lamfa_jax.learners.lstar.membership import MembershipOracle
 
-MAX_STATES = 40
+MAX_STATES = 40  # A larger hypothesis has too many states for so few suffixes to tell apart.
 _SUFFIXES = 64
 _NEAR = 0.15  # Differing labels, as a share of the rarer label.
-_MOST_WRONG = 0.03
+_MOST_WRONG = 0.03  # Of the labels, for the merged automaton to pass for the rule.
 
 
 def smoothed(dfa: DFA, teacher: MembershipOracle) -> tuple[DFA, Code] | None:

@@ -228,6 +228,12 @@ def test_tests_that_all_get_one_answer_are_not_enough(method, rare):
     assert result.verdict_reason.startswith(f"no {rare} word was found")
 
 
+def test_the_empty_word_alone_is_not_enough():
+    result = extract_lstar(whole_words("0123456789-", re.compile(r"(\d{3}-\d{4})?").fullmatch))
+    assert result.verdict == "approximate"
+    assert result.verdict_reason.startswith("no accepted word was found but the empty one")
+
+
 @pytest.mark.parametrize("accepting", [True, False])
 def test_one_state_is_regular_where_every_state_was_visited(accepting):
     result = extract_lstar(exact(DFA(("a", "b"), np.array([[1, 0], [0, 0]]), [accepting] * 2)))

@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
-from lamfa_jax.learners.lstar import api
+from lamfa_jax.learners.lstar.batching import Clock
+from lamfa_jax.learners.lstar.equivalence import DefaultOracle
+from lamfa_jax.learners.lstar.learning import Learner
+from lamfa_jax.learners.lstar.state_graph import StateGraph
 from tests.acceptors_playing import brackets, drifting, exact, whole_words
 from tests.automata.oracles import multiples_of
 
@@ -117,11 +120,18 @@ def test_a_teacher_that_changes_its_answer_is_an_error(make):
         extract_lstar(make())
 
 
-@pytest.mark.parametrize("cache", [api.CACHE_BYTES, 20_000])
-def test_rounding_that_varies_with_the_batch_is_no_error(monkeypatch, cache):
-    monkeypatch.setattr(api, "CACHE_BYTES", cache)
+def test_rounding_that_varies_with_the_batch_is_no_error():
     network = changed(step=lambda h, a: (GOOD.step(h, a) + 0.004 * (len(a) % 3)).astype("float16"))
     assert extract_lstar(network).dfa.difference(RULE) is None
+
+
+def test_rounding_is_no_error_even_if_the_cache_forgets():
+    network = changed(step=lambda h, a: (GOOD.step(h, a) + 0.004 * (len(a) % 3)).astype("float16"))
+    teacher = StateGraph(network, Clock(), cache_bytes=20_000)
+    learner = Learner(teacher, 1000, as_in_paper=False)
+    learner.learn(DefaultOracle(teacher, [], seed=0, effort=1), lambda: None)
+    teacher.audit()
+    assert learner.hypotheses[-1].difference(RULE) is None
 
 
 def test_a_step_may_overwrite_its_argument_or_reuse_its_output():
@@ -203,6 +213,8 @@ def test_a_slow_teacher_ends_within_a_second_of_the_limit(monkeypatch, a_call, a
         assert (result.stop_reason, result.verdict) == ("time_limit", "approximate")
         assert result.seconds >= 2 and "time ran out" in result.summary()
     assert result.dfa.accepts("") and result.dfa is result.hypotheses[-1]
+    course = zip(result.hypotheses, result.counterexamples, result.refutations, strict=False)
+    assert all(dfa.accepts(word) != how.accepted for dfa, word, how in course)
 
 
 @pytest.mark.parametrize("limit", [3, 10, 30])
