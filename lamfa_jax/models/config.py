@@ -21,7 +21,8 @@ class OnTrees:
     """The defaults for a GPT whose words have few enough prefixes to train on their tree.
 
     On `div3`, tempering and strong decay are what make the extracted language exact. The decay is
-    kept to trees, since on `mdY` it cost a `gpt_tiny` some real dates.
+    kept to trees, since on `mdY` it cost a `gpt_tiny` some real dates. SOAP, a curriculum
+    by length and other initial values were tried, and added nothing clear.
     """
 
     prefixes: int  # In a step.

@@ -1,6 +1,7 @@
 """Training over several devices. Each check asserts, in a process that has them."""
 
 import pathlib
+import time
 from unittest import mock
 
 import jax
@@ -10,9 +11,10 @@ from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import DataConfig, make_dataset
 from lamfa_jax.devices import all_hosts
-from lamfa_jax.models import api, next_token, trainer
+from lamfa_jax.models import api, next_token
 from lamfa_jax.models.api import ModelConfig, TrainConfig, fit, load
 from lamfa_jax.models.history import train_history
+from tests.models.test_checkpoints import hurried_clock
 
 DATA = make_dataset(DataConfig("parity0", num_strings=300))
 LSTM = ModelConfig("lstm")
@@ -30,17 +32,20 @@ def assert_same(first, second):
 def same_loss_with_each_batch_divided(mesh=None, model=LSTM, config=CONFIG, fits_whole=True):
     shares, sizes = set(), []
 
-    def note_share(logits, rows, original=next_token.loss_of_logits):
+    def note_share(logits, original=jax.nn.log_softmax):
         sizes.append(len(logits))
         if not fits_whole and len(sizes) == 1:
             raise MemoryError
         note = lambda sharding: shares.add(sharding.shard_shape(logits.shape)[0] / len(logits))  # noqa: E731
         jax.debug.inspect_array_sharding(logits, callback=note)
-        return original(logits, rows)
+        return original(logits)
+
+    def noting(loss, original=jax.value_and_grad):
+        return mock.patch.object(jax.nn, "log_softmax", note_share)(original(loss))
 
     alone = fit(DATA, model, config, mesh=one_device())
     next_token._take_steps.clear_cache()  # The note is taken while it compiles.
-    with mock.patch.object(next_token, "loss_of_logits", note_share):
+    with mock.patch.object(jax, "value_and_grad", noting):
         shared = fit(DATA, model, config, mesh=mesh)
     assert shares == {1 / jax.device_count()}
     assert (sizes[-1] == sizes[0]) == fits_whole
@@ -60,8 +65,8 @@ def interrupted_then_resumed(folder, mesh, resume_on):
             raise KeyboardInterrupt
 
     # Only process 0 finds a snapshot due, and the others must follow it.
-    interval = 0 if jax.process_index() == 0 else 1000
-    with mock.patch.object(trainer, "SAVE_INTERVAL", interval), pytest.raises(KeyboardInterrupt):
+    clock = hurried_clock() if jax.process_index() == 0 else lambda: 0.0
+    with mock.patch.object(time, "monotonic", clock), pytest.raises(KeyboardInterrupt):
         fit(DATA, LSTM, CONFIG, folder, interrupt, mesh=mesh)
     resumed = fit(DATA, LSTM, CONFIG, folder, mesh=resume_on)
     assert resumed.origin == "resumed"

@@ -42,7 +42,7 @@ api.fit(small_data(), LSTM, CONFIG, sys.argv[1], die)
 """
 
 INTERRUPTED = """
-import logging, os, pathlib, signal, sys, threading
+import gc, logging, os, pathlib, signal, sys, threading
 from lamfa_jax import train_acceptor, train_model
 from lamfa_jax.models import api
 
@@ -53,12 +53,15 @@ train_model(data=folder / "words.txt", steps=0, checkpoint_dir=folder / "first")
 train_acceptor(data=folder / "labels.txt", steps=0, checkpoint_dir=folder / "second")
 assert not logging.root.handlers and logging.root.level == logging.WARNING
 (saved,) = (folder / "first").iterdir()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+gc.disable()  # Python drops an interrupt that lands in a finaliser.
 for delay in range(2, 60, 5):
     timer = threading.Timer(delay / 1000, os.kill, (os.getpid(), signal.SIGINT))
     try:
         timer.start()
-        while True:
+        for _ in range(1000):
             api.load(saved)
+        sys.exit("the interrupt was lost")
     except KeyboardInterrupt:
         timer.join()
 assert not logging.root.handlers

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lamfa_jax import extract_lstar, from_torch_rnn
+from lamfa_jax import DFA, extract_lstar, from_torch_rnn
 from tests.acceptors_playing import label
 from tests.automata.oracles import words_up_to
 
@@ -100,15 +100,19 @@ def test_a_mistake_is_named(change, message):
 def test_the_guide_leads_from_a_classifier_to_its_faults(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     guide = (Path(__file__).parents[2] / "docs" / "classifiers.md").read_text("utf-8")
-    names = {}
-    for code in re.findall(r"^```python\n(.*?)^```", guide, re.M | re.S):
-        exec(code, names)
-    faults = names["result"].faults
-    assert faults and (tmp_path / "runs" / "no-000" / "report.html").exists()
-    for fault in faults:
-        assert (
-            names["classify"]([fault.word])[0] == fault.accepted == ("000" in "".join(fault.word))
-        )
+    training, own = re.findall(r"^```python\n(.*?)^```", guide, re.M | re.S)
+    exec(training, names := {})
+    rule = DFA.from_regex("(ab|c)*d")
+    assert any(dfa.difference(rule) is None for dfa in names["result"].hypotheses)
+    assert (tmp_path / "runs" / "abcd" / "report.html").exists()
+    torch.manual_seed(0)
+    exec(own, names)
+    embed, gru, head, result = (names[name] for name in ("embed", "gru", "head", "result"))
+    assert len(result.faults) >= 10
+    for fault in result.faults:
+        indices = torch.tensor([*map(int, fault.word)])
+        output = gru(embed(indices))[0][-1] if fault.word else torch.zeros(8)
+        assert bool(head(output).argmax()) == fault.accepted == ("000" in "".join(fault.word))
 
 
 def test_a_probability_is_told_from_a_logit_however_it_is_made():
