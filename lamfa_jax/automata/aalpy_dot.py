@@ -59,7 +59,7 @@ def parse_aalpy_dot(text: str) -> DFA:
     # Graphviz would merge the parallel edges of a strict graph, and ignore a second graph.
     nested = _OPENING.sub(r"\1digraph { subgraph", text, count=1) + "\n}"
     try:
-        graph = pygraphviz.AGraph(string=nested)
+        graph = pygraphviz.AGraph().from_string(nested)
     except pygraphviz.DotError:
         raise ValueError("Graphviz cannot read this as one directed graph") from None
     edges = [(str(x[0]), x.attr["label"] or "", str(x[1])) for x in graph.edges_iter()]

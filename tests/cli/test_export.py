@@ -93,6 +93,7 @@ def test_every_form_of_a_result_opens(tmp_path):
     [
         chain(HARD_SYMBOLS),
         chain(("5", "22", "5.0", "0")),
+        chain(("charset=", "x")),
         chain(()),
         DFA(("a",), [[0]], [False]),
         *map(random_dfa, range(4)),
