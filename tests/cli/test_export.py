@@ -366,6 +366,12 @@ def test_the_guide_shows_what_its_commands_print(guide_outputs):
     assert theirs.execute_sequence(theirs.initial_state, [0, 1, 0]) == [False, False, True]
 
 
+def test_the_guides_python_runs():
+    names = {}
+    exec(guide_examples("python"), names)
+    assert names["even"].num_states == 2
+
+
 @pytest.mark.skipif(not shutil.which("fstcompile"), reason="OpenFst's tools are not on PATH")
 def test_openfst_reads_the_export_as_the_guide_says(guide_outputs):
     back = "fstminimize parity.fst | fstprint --isymbols=parity.syms --osymbols=parity.syms > back"
