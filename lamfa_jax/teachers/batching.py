@@ -11,6 +11,7 @@ from lamfa_jax.teachers.outputs import ModelError
 
 SMALL_BATCH = 32
 LARGE_BATCH = 512
+_SHORTEST_WORD = 8
 _BATCH_LOGITS = 2**24  # A batch holds at most this many logits...
 _BATCH_FLOPS = 2e10  # ...and about this much work, so that a time limit is noticed.
 # A CPU is fastest on a batch that stays in its cache, yet fills its matrix products.
@@ -35,13 +36,12 @@ class Batcher:
     devices: Devices | None  # None for a model that is not jitted, and so takes any shape.
     flops_per_token: float
     logits_per_token: int
-    longest: int  # The most tokens in a row.
+    lead: int  # The tokens before a word...
+    longest: int  # ...and the most in a row.
     batch_size: int | None = None
     reads_once: bool = False  # Of each row, only the end is new to the model.
-    # For each shape that is not compiled, the work that it would have saved so far.
-    wasted: dict[Shape, float] = dataclasses.field(
-        default_factory=lambda: collections.defaultdict(float)
-    )
+    # For each shape that is not compiled, the work that it would have saved.
+    savings: collections.Counter[Shape] = dataclasses.field(default_factory=collections.Counter)
     _compiled: list[Shape] = dataclasses.field(default_factory=list)
     _fits: int = sys.maxsize  # Lowered when a batch runs out of memory.
 
@@ -55,28 +55,42 @@ class Batcher:
         """The model's hardware, counted in CPUs."""
         return self.unit * (1 if not self.devices or self.devices.on_cpu else _ACCELERATOR)
 
+    def width(self, tokens: int) -> int:
+        """The least of the few widths of a batch that holds rows of so many tokens."""
+        length = max(int(tokens) - self.lead, _SHORTEST_WORD)
+        return max(min(self.lead + (1 << (length - 1).bit_length()), self.longest), int(tokens))
+
     def shape(self, count: int, tokens: int) -> Shape:
         """The shape of the batches for `count` rows of up to `tokens` tokens.
 
-        A small model spends more on compiling than on reading. So a shape that is at hand
-        serves, the longest row's at first, until its padding has cost as much as compiling
-        the best one would: the rent-or-buy rule, which at worst doubles the least cost.
+        A small model spends more on compiling than on reading. So the shapes at hand serve, the
+        longest row's at first, until another would have saved as much as it costs to compile:
+        the rent-or-buy rule.
         """
-        best = self._best(count, tokens)
+        widths = [self.width(tokens)]
         if not self.devices:
-            return best
+            return Shape(self._limited(LARGE_BATCH, widths[0]), widths[0])
+        while widths[-1] < self.longest:
+            widths.append(self.width(widths[-1] + 1))
+        flops = max(self.flops_per_token, _TOKEN_FLOPS) / self.scale
 
-        def cost(shape: Shape) -> float:
-            work = shape.rows * shape.tokens * max(self.flops_per_token, _TOKEN_FLOPS) / self.scale
-            return -(-count // shape.rows) * (work + _CALL_FLOPS)
+        def cost(shape: Shape) -> int:
+            return -(-count // shape.rows) * int(shape.rows * shape.tokens * flops + _CALL_FLOPS)
 
-        at_hand = [*self._compiled, self._best(1, max(self.longest, tokens))]
-        rented = min((shape for shape in at_hand if shape.tokens >= tokens), key=cost)
-        self.wasted[best] += max(cost(rented) - cost(best), 0)
-        if self.wasted[best] < _COMPILATION_FLOPS or cost(rented) <= cost(best):
+        offers = [shape for width in widths for shape in self._small_and_large(width)]
+        at_hand = [offers[-2], *(shape for shape in self._compiled if shape.tokens >= tokens)]
+        rented = min(at_hand, key=cost)
+        savings = {shape: saved for shape in offers if (saved := cost(rented) - cost(shape)) > 0}
+        self.savings.update(savings)
+        most = max(map(self.savings.__getitem__, savings), default=0)
+        if most < _COMPILATION_FLOPS:
             return rented
-        self._compiled.append(best)
-        return best
+        # Of those that save nearly as much, the widest serves most of the words to come.
+        nearly = most - _COMPILATION_FLOPS / 4
+        bought = [shape for shape in savings if self.savings[shape] >= nearly][-1]
+        self._compiled.append(bought)
+        self.savings.clear()  # Most of what the others would have saved, this one now does.
+        return bought
 
     def step_rows(self, cache_bytes: int) -> int:
         """The rows in each batch of a model that carries a cache of this size for each."""
@@ -100,13 +114,10 @@ class Batcher:
             "out of memory on %d rows; going on with %d", rows, self._fits
         )
 
-    def _best(self, count: int, tokens: int) -> Shape:
-        if not self.devices:
-            return Shape(self._limited(LARGE_BATCH, tokens), tokens)
+    def _small_and_large(self, tokens: int) -> tuple[Shape, Shape]:
         cached = max(_CACHED_FLOPS / self.flops_per_token, _FEWEST_TOKENS) / tokens
         large = self._limited(min(cached, LARGE_BATCH), tokens)
-        many = count > min(LARGE_BATCH // 3, 4 * large) and 4 * count > large
-        return Shape(large if many else min(large, self._rounded(SMALL_BATCH)), tokens)
+        return Shape(min(large, self._rounded(SMALL_BATCH)), tokens), Shape(large, tokens)
 
     def _limited(self, wanted: float, tokens: int) -> int:
         work = _BATCH_FLOPS / self.flops_per_token * (8 * tokens if self.reads_once else 1)

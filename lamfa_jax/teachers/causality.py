@@ -30,7 +30,8 @@ def check_causality(teacher: Teacher, half_precision: bool, expired: Expired) ->
 
 def _check(teacher: Teacher, rounding: float) -> None:
     length = min(teacher.max_len, _LENGTH)
-    pairs = max(1, min(_ROWS, teacher.batch_size(_ROWS, length)) // 2)
+    shape = teacher.batcher.shape(_ROWS, len(teacher.framing.lead) + length)
+    pairs = max(1, min(_ROWS, shape.rows) // 2)
     words = np.random.default_rng(0).integers(teacher.num_symbols, size=(pairs, length))
     words = np.tile(words, (2, 1))
     row, position = np.arange(len(words))[:, None], np.arange(length)
@@ -39,7 +40,7 @@ def _check(teacher: Teacher, rounding: float) -> None:
 
     def log_probs(changed: np.ndarray | bool) -> np.ndarray:
         checkpoint()
-        teacher.batcher.wasted.clear()  # So all calls have one shape, with which rounding varies.
+        teacher.batcher.savings.clear()  # So all calls have one shape, with which rounding varies.
         rows = (words + changed) % teacher.num_symbols
         batches = teacher.read(rows, np.full(len(rows), length))
         return np.log(np.concatenate([probs for _, probs in batches]) + _FAINT)

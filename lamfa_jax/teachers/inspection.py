@@ -65,7 +65,7 @@ def make_teacher(
         flops += _CHEAPEST_FLOPS + _LOGIT_FLOPS * vocabulary.size
 
         def up_to(length: int) -> Teacher:
-            sizes = (flops, vocabulary.size, len(lead) + length, batch_size)
+            sizes = (flops, vocabulary.size, len(lead), len(lead) + length, batch_size)
             batcher = Batcher(runner.devices, *sizes, reads_once=bool(text))
             return Teacher(runner, batcher, choose_devices(mesh), framing, vocabulary, length, text)
 

@@ -14,8 +14,6 @@ from lamfa_jax.teachers.outputs import Answer, ModelError
 from lamfa_jax.teachers.runners import Caches, Runner
 from lamfa_jax.teachers.vocabulary import Framing, Vocabulary
 
-_SHORTEST_ROW = 8
-
 Outputs = tuple[np.ndarray, np.ndarray | None]  # Probabilities [B, S + 2] and features [B, D].
 
 
@@ -58,10 +56,6 @@ class Teacher:
     def flops_per_token(self) -> float:
         return self.batcher.flops_per_token
 
-    def batch_size(self, count: int, length: int) -> int:
-        """The rows in each batch, for `count` words of `length` symbols."""
-        return self._shape(count, length).rows
-
     def read(
         self, words: np.ndarray, lengths: np.ndarray, expired: Expired = never
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -70,13 +64,13 @@ class Teacher:
         `words` is [B, T], padded with any symbol. Short words come first. Once time has
         `expired`, the rows that are left are never yielded.
         """
-        left = np.argsort(lengths, kind="stable")
+        left, lead = np.argsort(lengths, kind="stable"), len(self.framing.lead)
         while len(left):
             rising = lengths[left]
-            count = int(rising.searchsorted(self._padded_length(rising[0]), "right"))
+            count = int(rising.searchsorted(self.batcher.width(lead + rising[0]) - lead, "right"))
             shape = self._shape(count, rising[0])
             # Longer words fill up the last batch, if they fit.
-            fitting = left[: rising.searchsorted(shape.tokens - len(self.framing.lead), "right")]
+            fitting = left[: rising.searchsorted(shape.tokens - lead, "right")]
             for start in range(0, count, shape.rows):
                 rows = fitting[start : start + shape.rows]
                 batch = words[rows, : lengths[rows[-1]]]
@@ -147,12 +141,8 @@ class Teacher:
         tokens[:, : len(lead)], tokens[:, len(lead) :] = lead, self.vocabulary.ids[words]
         return tokens
 
-    def _padded_length(self, length: int) -> int:
-        power = 1 << (max(int(length), _SHORTEST_ROW) - 1).bit_length()
-        return max(min(self.max_len, power), int(length))
-
     def _shape(self, count: int, length: int) -> Shape:
-        return self.batcher.shape(count, len(self.framing.lead) + self._padded_length(length))
+        return self.batcher.shape(count, len(self.framing.lead) + int(length))
 
     def _call(
         self, words: np.ndarray, shape: Shape, expired: Expired, along: bool

@@ -127,7 +127,9 @@ def the_default_device_is_used_alone():
 def undivided_batches_hold_no_more_logits_than_one_device_s():
     every = Mesh(np.array(jax.devices()), ("model",))
     choices = Devices(every, frozenset(["model"])), Devices(one_device()), Devices(every)
-    undivided, alone, divided = (Batcher(d, 1e3, 50_000, 9).shape(999, 9).rows for d in choices)
+    undivided, alone, divided = (
+        Batcher(d, 1e3, 50_000, 1, 9).shape(10**6, 9).rows for d in choices
+    )
     assert undivided == alone < divided
 
 

@@ -162,6 +162,6 @@ def test_short_words_get_a_shape_of_their_own_once_that_pays():
     apply = lambda table, tokens: shapes.add(tokens.shape) or table[tokens]  # noqa: E731
     teacher = teacher_of(apply, np.zeros((3, 3), "f"), max_len=500)
     list(teacher.read(np.zeros((10, 4), int), np.full(10, 4)))
-    assert (512, 9) not in shapes
-    list(teacher.read(np.zeros((5_000, 4), int), np.full(5_000, 4)))
+    assert shapes == {(1, 2), (32, 501)}  # The first is only traced.
+    list(teacher.read(np.zeros((50_000, 4), int), np.full(50_000, 4)))
     assert (512, 9) in shapes
