@@ -146,7 +146,7 @@ def _learn(
 def _one_sided(dfa: DFA, network: Acceptor | Classifier, oracle: EquivalenceOracle) -> str | None:
     """Tests that all got one answer, the empty word aside, never met the language's border."""
     labels = dfa.accepting[dfa.delta]
-    if oracle.proved or labels.any() != labels.all():
+    if oracle.exhaustive() or labels.any() != labels.all():
         return None
     verb, other = ("accept", "reject") if labels.all() else ("reject", "accept")
     aside = " but the empty one" if dfa.accepting[0] != labels.all() else ""

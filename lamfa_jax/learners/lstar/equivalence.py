@@ -44,7 +44,6 @@ class EquivalenceOracle(abc.ABC):
         self._rng = np.random.default_rng(seed)
         self._examples = codes.shortest_first(examples)
         self.doubtful: set[Code] = set()  # Words whose label turned out to hang on rounding.
-        self.proved = False  # Whether the last hypothesis is known to be right on every word.
 
     @functools.cached_property
     def _labels(self) -> np.ndarray:
@@ -57,6 +56,10 @@ class EquivalenceOracle(abc.ABC):
             if word is not None and word not in self.doubtful:
                 return word, name
         return None
+
+    def exhaustive(self) -> bool:
+        """Whether every word was tried, of every length that a test had."""
+        return False
 
     @abc.abstractmethod
     def evidence(self) -> str:
@@ -135,6 +138,7 @@ class DefaultOracle(EquivalenceOracle):
             self._effort *= WHOLE_WORD_EFFORT
         self._length = self._tested = self._longest = 0
         self._cut_short = False
+        self._proved = False  # Whether the last hypothesis is known to be right on every word.
         self._tests: tuple[DFA, ConformanceTests] | None = None
         self._earlier: list[Code] = []
         self._earlier_labels: list[bool] = []
@@ -146,8 +150,11 @@ class DefaultOracle(EquivalenceOracle):
             self._earlier_labels.append(not codes.accepted(dfa, found[:1])[0])
         return found
 
+    def exhaustive(self) -> bool:
+        return self._proved or self._length >= self._longest
+
     def evidence(self) -> str:
-        if self.proved:
+        if self._proved:
             return "the network agrees on every word: all the states that it can reach were visited"
         return (
             f"the network agrees on all words up to length {self._length}, "
@@ -156,7 +163,7 @@ class DefaultOracle(EquivalenceOracle):
 
     def checks(self) -> Iterable[tuple[str, Check]]:
         yield "short words", self._short_words
-        if self.proved:
+        if self._proved:
             return
         yield "earlier counterexamples", self._repeat
         yield "examples", lambda dfa: self._first_wrong(dfa, self._examples, self._labels)
@@ -169,7 +176,7 @@ class DefaultOracle(EquivalenceOracle):
 
     def _short_words(self, dfa: DFA) -> Code | None:
         sweep = self._teacher.sweep(dfa, max(SHORT_WORDS * self._effort, 4 * dfa.delta.size))
-        self._length, self.proved = sweep.length, sweep.complete
+        self._length, self._proved = sweep.length, sweep.complete
         self._tested = len(self._examples)
         self._longest = max(map(len, self._examples[-1:]), default=0)
         return sweep.wrong

@@ -228,6 +228,13 @@ def test_tests_that_all_get_one_answer_are_not_enough(method, rare):
     assert result.verdict_reason.startswith(f"no {rare} word was found")
 
 
+def test_one_state_is_regular_where_no_word_of_a_tested_length_was_left_out():
+    counter = Acceptor("a", [0], lambda h, a: h + 1, lambda h: h[:, 0] >= 0)
+    for network in (counter, whole_words("a", lambda word: True)):
+        result = extract_lstar(network)
+        assert (result.verdict, result.regex) == ("regular", "a*")
+
+
 def test_the_empty_word_alone_is_not_enough():
     result = extract_lstar(whole_words("0123456789-", re.compile(r"(\d{3}-\d{4})?").fullmatch))
     assert result.verdict == "approximate"
