@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lamfa_jax.automata.dfa import DFA, widened_table
+from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.languages import is_balanced
 from lamfa_jax.results.sources import load_automaton
@@ -142,5 +142,4 @@ def _weights(file: Path) -> Weights:
 
 
 def _target(file: Path, symbols: tuple[str, ...]) -> DFA:
-    delta, accepting = widened_table(load_automaton(file).dfa, symbols)
-    return DFA(symbols, np.array(delta), np.array(accepting)).minimize()
+    return load_automaton(file).dfa.over(symbols).minimize()

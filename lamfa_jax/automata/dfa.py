@@ -146,9 +146,3 @@ class DFA:
         padded = np.pad(small.delta, ((0, 1), (0, 1)), constant_values=len(small.delta))
         columns = [self._column.get(symbol, -1) for symbol in symbols]
         return DFA(tuple(symbols), padded[:, columns], np.append(small.accepting, False))
-
-
-def widened_table(dfa: DFA, symbols: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
-    """`dfa.over(symbols)` as lists."""
-    wide = dfa.over(symbols)
-    return wide.delta.tolist(), wide.accepting.tolist()

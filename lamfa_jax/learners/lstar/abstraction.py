@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.learners.lstar import codes
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.state_graph import StateGraph
 
 FIRST_SPLIT_DEPTH, SVM_C = 10, 10_000.0  # The paper's.

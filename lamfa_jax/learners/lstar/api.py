@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.table import Word
-from lamfa_jax.learners.lstar import arguments
+from lamfa_jax.learners.lstar import arguments, codes
 from lamfa_jax.learners.lstar.batching import Clock, OutOfTimeError
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.equivalence import (
     DefaultOracle,
     EquivalenceOracle,

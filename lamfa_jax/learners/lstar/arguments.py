@@ -5,12 +5,10 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
-from lamfa_jax.automata.dfa import DFA, widened_table
+from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.checks import check_choice, check_count
+from lamfa_jax.learners.lstar import codes
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.faults import Language
 from lamfa_jax.results.result import LStarSettings
 from lamfa_jax.teachers.acceptor import Acceptor, Classifier
@@ -86,8 +84,7 @@ def language(intended: Any, symbols: Sequence[str]) -> Language | None:
             raise ValueError(
                 f"the intended DFA has none of the network's symbols: {intended.symbols!r:.60}"
             )
-        delta, accepting = widened_table(intended, symbols)
-        return DFA(tuple(symbols), np.array(delta), np.array(accepting)).minimize()
+        return intended.over(symbols).minimize()
     if intended is None or callable(intended):
         return intended
     raise ValueError(

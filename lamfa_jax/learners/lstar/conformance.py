@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import access_words, distance_to
+from lamfa_jax.learners.lstar import codes
+from lamfa_jax.learners.lstar.codes import Code
 
 _DETOURS_A_STATE = 160  # Middles of one length: all of three symbols, if there are five kinds.
 _FIRST_BATCH = 768  # Enough to refute most hypotheses.

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.learners.lstar import codes
 from lamfa_jax.learners.lstar.abstraction import Abstraction, bisector, svm
 from lamfa_jax.learners.lstar.batching import OutOfTimeError
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.conformance import ConformanceTests, shrink
 from lamfa_jax.learners.lstar.far_states import far_counterexample
 from lamfa_jax.learners.lstar.membership import MembershipOracle

@@ -5,9 +5,9 @@ No blind test spells `.co.uk`, but a network that is partway through it is somew
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.lstar import codes
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.conformance import access_codes
 from lamfa_jax.learners.lstar.state_graph import StateGraph
 

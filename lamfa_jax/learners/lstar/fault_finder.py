@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.lstar import codes
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.faults import FaultSearch
 from lamfa_jax.learners.lstar.learning import Learner
 from lamfa_jax.learners.lstar.simplest import Sample, has_rival

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.compare import differences
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.table import Word
+from lamfa_jax.learners.lstar import codes
 from lamfa_jax.learners.lstar.batching import GETS_WORDS
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.conformance import ConformanceTests, shrink
 from lamfa_jax.learners.lstar.membership import MembershipOracle
 from lamfa_jax.results.result import Fault

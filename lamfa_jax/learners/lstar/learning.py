@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.lstar import codes
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.equivalence import EquivalenceOracle
 from lamfa_jax.learners.lstar.membership import MembershipOracle
 from lamfa_jax.learners.lstar.smoothing import smoothed

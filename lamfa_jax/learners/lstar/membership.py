@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.lstar import codes
 from lamfa_jax.learners.lstar.batching import Batched, Clock
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.teachers.acceptor import Classifier
 
 CACHE_BYTES = 200_000_000

@@ -6,9 +6,9 @@ from itertools import chain, compress, islice
 
 import numpy as np
 
-from lamfa_jax.automata import codes
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.lstar import codes
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.conformance import ConformanceTests
 from lamfa_jax.learners.lstar.membership import MembershipOracle
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from lamfa_jax.automata.codes import Code
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
+from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.membership import MembershipOracle
 
 MAX_ROWS = 400_000

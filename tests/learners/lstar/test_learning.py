@@ -10,8 +10,8 @@ import pytest
 from sklearn.svm import SVC
 
 from lamfa_jax import DFA, Acceptor, Classifier, extract_lstar
-from lamfa_jax.automata import codes
 from lamfa_jax.automata.compare import differences
+from lamfa_jax.learners.lstar import codes
 from lamfa_jax.learners.lstar.abstraction import Partition, svm
 from lamfa_jax.learners.lstar.batching import Clock
 from lamfa_jax.learners.lstar.membership import ClassifierOracle
