@@ -32,7 +32,7 @@ _PATHS = {
     "while its settings and the release are the same, so take a new folder after changing code.",
     "checkpoint_dir": "For trained networks; by default lamfa/checkpoints in $XDG_CACHE_HOME or "
     "~/.cache. If empty, none is kept.",
-    "page": "Also rewrite the marked tables of this page, and figures/ beside it.",
+    "page": "Also rewrite the marked tables of this page, and the figures that it shows.",
 }
 
 

@@ -41,8 +41,9 @@ def write(results: Results, out_dir: Path, page: Path | None) -> str:
     for name, table in (tables | {"runs": every_run(results)}).items():
         write_file(out_dir / "csv" / f"{name}.csv", _csv(table))
     for name, picture in pictures.items():
-        for folder in [out_dir, page.parent] if page else [out_dir]:
-            write_file(folder / "figures" / name, picture)
+        write_file(out_dir / "figures" / name, picture)
+        if page and f"(figures/{name})" in page.read_text("utf-8"):
+            write_file(page.parent / "figures" / name, picture)
     if page:
         markdown.rewrite_page(page, regions)
     shown = [regions[name] for name in ("exactness", "valid", "summary", "runs")]

@@ -52,7 +52,9 @@ def weights(folder: Path) -> tuple[Any, ...]:
     """The arguments of `torch_gpt.sampling`."""
     trained = load(folder)
     model, params = trained.apply_fn, jax.device_get(trained.params)
-    tokens = np.random.default_rng(0).integers(len(model.symbols), size=(16, 8))
+    ids = [token for token, symbol in enumerate(model.symbols) if symbol]
+    tokens = np.random.default_rng(0).choice(ids, (16, 8))
+    tokens[:, 0] = model.bos_id
     logits = np.asarray(model(params, tokens)[0])
     max_len = len(params["params"]["positions"]["embedding"]) - 1
     return params, MODEL.preset.heads, max_len, tokens, logits, SAMPLES
