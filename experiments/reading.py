@@ -3,6 +3,7 @@
 python -m experiments.reading [--sequences=200000] [--against=ANOTHER_CHECKOUT]
 
 Each file is read in a process of its own, and the time includes whatever reading it imports.
+Peak memory is read from /proc, so this needs Linux.
 Sequences have 10 to 30 random events of 14, so nearly all are distinct and repeats save nothing.
 """
 
@@ -19,12 +20,13 @@ from pathlib import Path
 from experiments import markdown
 
 _READ = """
-import json, resource, sys, time
+import json, re, sys, time
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import read_sequences
 began = time.process_time()
 words = read_sequences(sys.argv[1], Reading(**json.loads(sys.argv[2]))).words
-cpu, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+cpu = time.process_time() - began
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 print(json.dumps([cpu, peak / 1024, sum(map(len, words))]))
 """
 _LOG = {"column": "event", "group_by": "id"}
@@ -59,7 +61,7 @@ def main() -> None:
     words = [rng.choices(events, k=rng.randint(10, 30)) for _ in range(args.sequences)]
     roots = [Path(__file__).parents[1], *filter(None, [args.against])]
     columns = ["File", "Here", "Against"][: 1 + len(roots)]
-    print(markdown.table(f"Reading {len(words):,} sequences", columns))
+    markdown.show(f"Reading {len(words):,} sequences", columns)
     for name, (header, rows, flags) in cases(words).items():
         with tempfile.TemporaryDirectory() as folder:
             with open(path := Path(folder, name), "w") as file:
@@ -71,7 +73,7 @@ def main() -> None:
                 if symbols != sum(map(len, words)):
                     raise RuntimeError(f"{root} misread {name}")
                 cells.append(f"{cpu:.2f} CPU s, {megabytes:.0f} MB")
-        print(markdown.row([name, *cells]), flush=True)
+        markdown.show_row([name, *cells])
 
 
 if __name__ == "__main__":

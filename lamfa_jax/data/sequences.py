@@ -96,12 +96,12 @@ def _read(
 
 
 def _gather(rows: Iterable[Row]) -> tuple[list[Word], list[Any], dict[str, int], list[str]]:
-    """Words, their labels, each label's first line, and the symbols. What is equal is shared."""
-    alphabet: dict[str, str] = {}
+    """Words, their labels, each label's first line, and the symbols. Equal words are one."""
+    alphabet: set[str] = set()
     distinct: dict[Word, Word] = {}
     words, labels, first_lines, size = [], [], {}, 0  # type: ignore[var-annotated]
     for line, word, written in rows:
-        word = tuple(map(alphabet.setdefault, word, word))
+        alphabet.update(word)
         words.append(distinct.setdefault(word, word))
         labels.append(written and tuple(map(plain_label, written)))
         for label in labels[-1]:
@@ -109,8 +109,8 @@ def _gather(rows: Iterable[Row]) -> tuple[list[Word], list[Any], dict[str, int],
         if len(alphabet) > MAX_ALPHABET:
             raise LineError(
                 line,
-                f"the alphabet passes the limit of {MAX_ALPHABET:,} symbols with "
-                f"{next(reversed(alphabet))!r:.60}; take ids and times out of the symbols, "
+                f"the alphabet passes the limit of {MAX_ALPHABET:,} symbols at "
+                f"{list(word)!r:.60}; take ids and times out of the symbols, "
                 "or read characters with --separator=none",
             )
         if (size := size + len(word)) > MAX_SYMBOLS or len(words) > MAX_SEQUENCES:

@@ -6,6 +6,7 @@ import functools
 import math
 import numbers
 import re
+import sys
 import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -29,21 +30,21 @@ _composed = functools.partial(unicodedata.normalize, "NFC")
 def as_symbol(value: Any) -> str:
     """A typed cell, or an item of a list, which may be a whole number."""
     if isinstance(value, str) and value:
-        return value.encode().decode()  # Half of a surrogate pair raises a ValueError.
+        return sys.intern(value.encode().decode())  # Half a surrogate pair raises a ValueError.
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0:
-        return str(math.floor(value))
+        return sys.intern(str(math.floor(value)))
     raise ValueError(f"a symbol is text or a whole number, not {value!r:.60}")
 
 
 def split(cell: Any, separator: str | None, known: frozenset[str]) -> Word:
     """The symbols of a cell: as typed if all are `known`, or else in Unicode's form NFC.
 
-    Without a separator, a text is one symbol.
+    Without a separator, a text is one symbol. Symbols are interned, as millions may be kept.
     """
     if separator is None or not isinstance(cell, str):
         word = tuple(cell) if isinstance(cell, list) else (cell,)
         if set(map(type, word)) == {str} and all(word) and "".join(word).isascii():
-            return word  # The usual case, which needs no look at each symbol.
+            return tuple(map(sys.intern, word))  # The usual case, and a quick one.
         word = tuple(map(as_symbol, word))
         return word if known.issuperset(word) else tuple(map(_composed, word))
     if not (known and known.issuperset(symbols := _pieces(cell, separator))):
@@ -51,7 +52,7 @@ def split(cell: Any, separator: str | None, known: frozenset[str]) -> Word:
     if "" in symbols:
         cause = f"symbol {symbols.index('') + 1} is empty when {cell[:60]!r} is split"
         raise ValueError(f"{cause} at {separator!r}; mend the line, or give another --separator")
-    return tuple(symbols)
+    return tuple(map(sys.intern, symbols))
 
 
 def _pieces(text: str, separator: str) -> list[str]:

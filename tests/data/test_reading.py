@@ -205,7 +205,7 @@ def test_a_bad_file_gets_its_line_and_cause(read, name, content, options, messag
 
 
 def test_the_limits_refuse_at_the_line_that_passes_them(read, monkeypatch):
-    with pytest.raises(ValueError, match=r"line 1001: .*limit of 1,000 symbols with 'id1000'"):
+    with pytest.raises(ValueError, match=r"line 1001: .*limit of 1,000 symbols at \['id1000'"):
         read("x", "".join(f"id{n}\n" for n in range(5000)), separator="space")
     with pytest.raises(ValueError, match=r"line 2: longer than the limit of 1,000,000"):
         read("x", "a\n" + "a" * 1_000_001)
