@@ -64,7 +64,7 @@ class Log:
             for line in frame["line"].filter(frame[key] == ""):
                 raise LineError(line, f"{names[key]!r} is empty, but each event of a log needs one")
         only_ascii = (frame["group"].str.len_bytes() == frame["group"].str.len_chars()).all()
-        return frame if only_ascii else frame.with_columns(pl.col("group").str.normalize("NFC"))
+        return frame if only_ascii else frame.with_columns(pl.col("group").str.normalize("NFKC"))
 
     def _in_order(self) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
         """All events, their order by group and then stably by time, and where groups start."""

@@ -151,3 +151,8 @@ def test_times_that_give_no_sure_order_stop_the_reading(read, times, cause):
     with pytest.raises(ValueError, match=f"{cause}.*--order_by=none"):
         read("x.csv", text, **LOG)
     assert read("x.csv", text, order_by="none", **LOG).words == (("x",) * len(times),)
+
+
+def test_a_group_is_one_however_its_name_is_typed(read):
+    rows = [("é1", "x"), ("e\u03011", "y"), ("é１", "z")]
+    assert read("x.csv", table("session event", rows), **LOG).words == (tuple("xyz"),)
