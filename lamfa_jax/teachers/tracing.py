@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import logging
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -37,7 +38,8 @@ def trace(function: Callable[..., Any], params: Any, rows: int) -> Traced | None
         # The fresh lambda keeps JAX from answering with an earlier trace.
         traced = jax.make_jaxpr(lambda p, t: function(p, t), return_shape=True)
         closed, output = traced(params, jax.ShapeDtypeStruct(shape, np.int32))
-    except Exception:
+    except Exception as error:  # A fault of the model itself shows again once it is called.
+        logging.getLogger(__name__).info("the model cannot be traced this way: %r", error)
         return None
     digest, meshes = hashlib.blake2b(str(closed).encode()), []
     for value in _held(closed):
