@@ -1,7 +1,6 @@
 """Event logs, with one event a row: which rows form a sequence, and in what order."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +14,8 @@ from lamfa_jax.data.source import SAMPLE
 
 MAX_EVENTS = 20_000_000  # That are held at once.
 _ADVICE = "mend it, or keep the file's order with --order_by=none"
+
+Keys = list[tuple[str, np.ndarray]]  # Columns' names, and their times as numbers.
 
 
 class Log:
@@ -74,43 +75,50 @@ class Log:
             if len(log) > MAX_EVENTS:
                 cause = f"the log passes the limit of {MAX_EVENTS:,} events; take a sample of it"
                 raise LineError(log["line"][MAX_EVENTS], cause)
-        keys = self._time_keys(log)
+        dates, clocks = self._time_keys(log)
         codes = _numbered(log["group"])[1]
-        order = np.lexsort([*(key for _, key in reversed(keys)), codes])
+        order = np.lexsort([*(key for _, key in reversed(dates + clocks)), codes])
         inside = np.diff(codes[order]) == 0
+        same_date = self._check_order(log["line"], order, inside, dates)
+        self._check_order(log["line"], order, same_date, clocks, dated=bool(dates))
+        return log.select("line", texts), order, np.flatnonzero(np.append(True, ~inside))
+
+    @staticmethod
+    def _check_order(
+        lines: pl.Series, order: np.ndarray, pairs: np.ndarray, keys: Keys, dated: bool = False
+    ) -> np.ndarray:
+        """All keys must agree on these pairs of neighbours. Returns the pairs that they tie."""
+        tied = pairs.copy()
         for name, key in keys:
-            gaps = np.diff(key[order]) * inside
+            gaps = np.diff(key[order]) * pairs
+            tied &= gaps == 0
             cause = f"{keys[0][0]!r} and {name!r} give two orders; name one with --order_by"
             if name == keys[0][0]:
                 cause = f"{name!r} gives two orders; say --day_first or --noday_first"
             for row in order[1:][gaps < 0]:
-                raise LineError(log["line"][int(row)], cause)
-            for row in order[1:][gaps > times.longest_gap(key)]:
+                raise LineError(lines[int(row)], cause)
+            for row in order[1:][gaps > (np.inf if dated else times.longest_gap(key))]:
                 cause = f"{name!r} leaves out the day or the year, which may change in this group"
-                raise LineError(log["line"][int(row)], f"{cause}; {_ADVICE}")
-        return log.select("line", texts), order, np.flatnonzero(np.append(True, ~inside))
+                raise LineError(lines[int(row)], f"{cause}; {_ADVICE}")
+        return tied
 
-    def _time_keys(self, log: pl.DataFrame) -> list[tuple[str, np.ndarray]]:
-        """Each reading of each column that has a time in every row. All must give one order."""
-        cells, day_first = (
-            {name: log[f"time {name}"] for name in self.times},
-            self._reading.day_first,
-        )
-        found = [(name, key) for name in cells for key in times.readings(cells[name], day_first)]
+    def _time_keys(self, log: pl.DataFrame) -> tuple[Keys, Keys]:
+        """Each reading of each column that is all times: dates, and clocks that order a day."""
+        cells, day_first = {n: log[f"time {n}"] for n in self.times}, self._reading.day_first
+        found = [(n, key) for n in cells for key in times.readings(n, cells[n], day_first)]
         keys = [(name, key.to_numpy()) for name, key in found if not key.has_nulls()]
+        clocks = [(name, key) for name, key in keys if times.is_clock(name, cells[name][0], key)]
+        dates = [(name, key) for name, key in keys if name not in dict(clocks)]
+        groups = log.select("group")
         for name, gappy in ((name, key) for name, key in found if key.has_nulls()):
-            # Another column may stand in, but not one that is the same throughout each group.
-            groups = log.select("group")
-            if all(groups.with_columns(key=k).n_unique() == groups.n_unique() for _, k in keys):
+            # Another column of dates may stand in, unless it is the same throughout each group.
+            if all(groups.with_columns(key=k).n_unique() == groups.n_unique() for _, k in dates):
                 row = gappy.is_null().arg_true()[0]
                 cause = f"{cells[name][row][:60]!r} in {name!r} is no time; {_ADVICE}"
                 raise LineError(log["line"][row], cause)
-        self.times = list(dict(keys))
-        clocks = {name: key for name, key in keys if re.match(r"\d\d?:", cells[name][0])}
-        dated = [(name, key) for name, key in keys if name not in clocks]
-        if clocks and dated and not any((key % times.DAY).any() for _, key in dated):
-            return [(name, day + clock) for name, day in dated for clock in clocks.values()]
-        return dated or keys
+        clocks = clocks if all(times.are_days(key) for _, key in dates) else []
+        self.times = list(dict(dates + clocks))
+        return dates, clocks
 
 
 def _numbered(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:

@@ -42,9 +42,19 @@ class Reading:
         except (LookupError, ValueError):
             raise ValueError(f"unknown encoding {self.encoding!r}; try cp1252") from None
 
+    @classmethod
+    def of(cls, flags: Any) -> "Reading":
+        """From a reading, a dict of flags, or None."""
+        names = list(vars(cls()))
+        if isinstance(flags, Mapping | None) and set(flags or ()) <= set(names):
+            return cls(**flags or {})
+        if not isinstance(flags, cls):
+            raise ValueError(f"reading must be a dict with keys among {names}, not {flags!r}")
+        return flags
+
 
 class Table(NamedTuple):
-    """A file as rows and columns. A cell is text, a number, a list of symbols or None."""
+    """A file as rows and columns. A cell is text, a number, a list, a word or None."""
 
     batches: Iterator[Batch]
     names: Sequence[str] = ()  # Of the columns, if the format names them.

@@ -6,7 +6,7 @@ import itertools
 import numbers
 import os
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,14 @@ MAX_ALPHABET = 1_000
 _NEARLY_ALL = 0.9
 _EVENT_NAMES = 0.02  # A column with a lower share of distinct values may hold a log's events.
 
-Path = str | os.PathLike[str]
+Flags = Reading | Mapping[str, Any] | None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False)
 class _Data:
     name: str
     reading: Reading | None = None  # With everything that was worked out filled in.
-    description: str = ""  # How the file was read.
+    description: str = "a list"  # How the file was read.
     warnings: tuple[str, ...] = ()
 
 
@@ -51,52 +51,50 @@ class Examples(_Data):
     meaning: str = ""  # How the file's labels were read.
 
 
-def load_sequences(data: Any, reading: Mapping[str, Any] | None = None) -> Sequences:
-    """The sequences of a path, read as a dict of reading flags says, or those of a list."""
-    flags = _checked_reading(data, reading)
-    return read_sequences(data, flags) if flags else listed_sequences(data)
-
-
-def load_examples(data: Any, reading: Mapping[str, Any] | None = None) -> Examples:
-    """As `load_sequences`, for labelled ones."""
-    flags = _checked_reading(data, reading)
-    return read_examples(data, flags) if flags else listed_examples(data)
-
-
-def _checked_reading(data: Any, reading: Mapping[str, Any] | None) -> Reading | None:
-    names = [field.name for field in dataclasses.fields(Reading)]
-    if not isinstance(data, str | os.PathLike):
-        if reading is not None:
-            raise ValueError("reading applies only if data is the path of a file")
-        return None
-    if reading is not None and not (isinstance(reading, Mapping) and set(reading) <= set(names)):
-        raise ValueError(f"reading must be a dict with keys among {names}, not {reading!r}")
-    return Reading(**reading or {})
-
-
 def _read(
-    path: Path, reading: Reading, **options: Any
+    data: Any, reading: Flags, labelled: bool = False, **known: Any
 ) -> tuple[_Data, list[Word], list[bool | None], dict[str, bool | None]]:
-    """A file's words, whether each is accepted, and what its labels mean, if it has any.
+    """The words of a file or a list, whether each is accepted, and what any labels mean.
 
     A log's group is accepted if all of its labelled rows are.
     """
-    with open_reader(path, reading, **options) as reader:
-        words, labels, first_lines, alphabet = _gather(reader.sequences())
-        meaning = meanings(first_lines, reader.reading) if any(first_lines) else {}
-    verdicts = {}
-    for written in set(labels) if meaning else ():
-        votes = {meaning[label] for label in written} - {None}
-        verdicts[written] = all(votes) if votes else None
-    description, warnings = reader.describe(), tuple(_spelling_warnings(alphabet))
-    data = _Data(
-        name=reader.name, reading=reader.reading, description=description, warnings=warnings
-    )
-    return data, words, list(map(verdicts.get, labels)), meaning
+    if isinstance(data, str | os.PathLike):
+        with open_reader(data, Reading.of(reading), labelled=labelled, **known) as reader:
+            words, verdicts, meaning, alphabet = _gather(reader.sequences(), reader.reading)
+        warnings = tuple(_spelling_warnings(alphabet))
+        about = _Data(reader.name, reader.reading, reader.describe(), warnings)
+        return about, words, verdicts, meaning
+    if reading is not None:
+        raise ValueError("reading applies only if data is the path of a file")
+    items = data.items() if labelled and isinstance(data, Mapping) else data
+    if isinstance(items, bytes | dict) or not isinstance(items, Iterable):
+        kind = "(sequence, label)" if labelled else "sequences"
+        raise ValueError(f"data must be a file's path or a list of {kind}, not {data!r:.60}")
+    rows = (_listed(number, item, labelled) for number, item in enumerate(items, 1))
+    try:
+        return _Data("data"), *_gather(rows, Reading())[:3]
+    except LineError as error:
+        unit = "pair" if labelled else "sequence"
+        raise ValueError(f"data, {str(error).replace('line', unit, 1)}") from None
 
 
-def _gather(rows: Iterable[Row]) -> tuple[list[Word], list[Any], dict[str, int], list[str]]:
-    """Words, their labels, each label's first line, and the symbols. Equal words are one."""
+def _listed(number: int, item: Any, labelled: bool) -> Row:
+    """A string is read as characters. A label is a bool, 0 or 1."""
+    try:
+        if labelled and not (isinstance(item, tuple | list) and len(item) == 2):
+            raise ValueError(f"expected (sequence, label), not {item!r:.60}")
+        word, label = item if labelled else (item, True)
+        if not isinstance(label, numbers.Real | np.bool_) or label not in (0, 1):
+            raise ValueError(f"a label is True, False, 1 or 0, not {label!r:.60}")
+        if isinstance(word, bytes | dict | set) or not isinstance(word, Iterable):
+            raise ValueError(f"expected a string or a list of symbols, not {word!r:.60}")
+        return number, tuple(map(as_symbol, word)), (str(int(label)),) if labelled else ()
+    except ValueError as error:
+        raise LineError(number, str(error)) from None
+
+
+def _gather(rows: Iterable[Row], reading: Reading) -> tuple[list[Word], list[Any], Any, list[str]]:
+    """Words, their verdicts, what the labels mean, and the symbols. Equal words are one."""
     alphabet: set[str] = set()
     distinct: dict[Word, Word] = {}
     words, labels, first_lines, size = [], [], {}, 0  # type: ignore[var-annotated]
@@ -119,20 +117,17 @@ def _gather(rows: Iterable[Row]) -> tuple[list[Word], list[Any], dict[str, int],
                 f"the data passes the limit of {MAX_SEQUENCES:,} sequences or {MAX_SYMBOLS:,} "
                 "symbols in all; train on a sample of it",
             )
-    return words, labels, first_lines, sorted(alphabet)
+    meaning = meanings(first_lines, reading) if any(first_lines) else {}
+    votes = {written: set(map(meaning.get, written)) - {None} for written in set(labels)}
+    verdicts = {written: all(cast) if cast else None for written, cast in votes.items()}
+    return words, list(map(verdicts.get, labels)), meaning, sorted(alphabet)
 
 
-def read_sequences(
-    path: Path,
-    reading: Reading,
-    *,
-    alphabet: Collection[str] = (),
-    earlier: Reading | None = None,
-) -> Sequences:
-    """Reads a file whole, as `open_reader` does. Of a labelled one, it keeps what is accepted."""
-    data, found, verdicts, meaning = _read(path, reading, alphabet=alphabet, earlier=earlier)
+def read_sequences(source: Any, reading: Flags = None, **known: Any) -> Sequences:
+    """A list, or a whole file as `open_reader` reads it, less what is not labelled as accepted."""
+    data, found, verdicts, meaning = _read(source, reading, **known)
     words, labels = tuple(itertools.compress(found, verdicts) if meaning else found), None
-    if reading.accept_label is not None and not meaning and words:
+    if data.reading and data.reading.accept_label is not None and not meaning and words:
         raise ValueError(f"--accept_label needs labels, but {data.name} has no --label_column")
     if found and not words:
         raise ValueError(
@@ -146,15 +141,15 @@ def read_sequences(
             f"a language model trains on accepted sequences only: the {len(words):,} labelled "
             f"{_named(meaning, True)}, and not the other {len(found) - len(words):,}"
         )
-    warnings = (*_log_warnings(words, data.reading or reading), *data.warnings)
+    warnings = (*_log_warnings(words, data.reading), *data.warnings) if data.reading else ()
     return Sequences(
-        **vars(dataclasses.replace(data, warnings=warnings)), words=words, labels=labels
+        data.name, data.reading, data.description, warnings, words=words, labels=labels
     )
 
 
-def read_examples(path: Path, reading: Reading) -> Examples:
-    """Reads a labelled file whole, as `open_reader` does."""
-    data, words, verdicts, meaning = _read(path, reading, labelled=True)
+def read_examples(source: Any, reading: Flags = None) -> Examples:
+    """A labelled file, whole, or (sequence, label) pairs, or a dict of them."""
+    data, words, verdicts, meaning = _read(source, reading, labelled=True)
     if not meaning:
         lack = "has no labels" if words else "holds no sequence"
         raise ValueError(f"{data.name} {lack} ({data.description}); {NEEDS_LABELS}")
@@ -166,61 +161,13 @@ def read_examples(path: Path, reading: Reading) -> Examples:
     labels, warnings = _by_majority(zip(words, verdicts, strict=True), f"{data.name} ({told})")
     warnings += data.warnings
     return Examples(
-        **vars(dataclasses.replace(data, warnings=warnings)), labels=labels, meaning=told
+        data.name, data.reading, data.description, warnings, labels=labels, meaning=told
     )
 
 
 def _named(meaning: Mapping[str, bool | None], verdict: bool | None) -> str:
     names = sorted(label[:20] or "empty" for label in meaning if meaning[label] is verdict)
     return " or ".join(names[:3]) + " ..." * (len(names) > 3)
-
-
-def listed_sequences(listed: Iterable[Iterable[str | int]]) -> Sequences:
-    """Takes each string as characters, and each other sequence as symbols: text or integers."""
-    if isinstance(listed, bytes | dict) or not isinstance(listed, Iterable):
-        raise ValueError(f"data must be a file's path or a list of sequences, not {listed!r:.60}")
-    words, _ = _listed(listed, "sequence", lambda item: (item, ()))
-    if not any(words):
-        raise ValueError("data holds no non-empty sequence")
-    return Sequences(name="data", words=tuple(words))
-
-
-def listed_examples(listed: Any) -> Examples:
-    """Takes (sequence, label) pairs, or a dict of them. A label is a bool, 0 or 1."""
-    if isinstance(listed, bytes) or not isinstance(listed, Iterable):
-        cause = "data must be a file's path or a list of (sequence, label)"
-        raise ValueError(f"{cause}, not {listed!r:.60}")
-
-    def unpack(item: Any) -> tuple[Any, tuple[str]]:
-        if not isinstance(item, tuple | list) or len(item) != 2:
-            raise ValueError(f"expected (sequence, label), not {item!r:.60}")
-        if not isinstance(item[1], numbers.Real | np.bool_) or item[1] not in (0, 1):
-            raise ValueError(f"a label is True, False, 1 or 0, not {item[1]!r:.60}")
-        return item[0], ("1" if item[1] else "0",)
-
-    words, written = _listed(
-        listed.items() if isinstance(listed, Mapping) else listed, "pair", unpack
-    )
-    labels, warnings = _by_majority(zip(words, (x == ("1",) for x in written), strict=True), "data")
-    return Examples(name="data", labels=labels, warnings=warnings)
-
-
-def _listed(
-    items: Iterable[Any], unit: str, unpack: Callable[[Any], tuple[Any, tuple[str, ...]]]
-) -> tuple[list[Word], list[Any]]:
-    def row(number: int, item: Any) -> Row:
-        try:
-            word, labels = unpack(item)
-            if isinstance(word, bytes | dict | set) or not isinstance(word, Iterable):
-                raise ValueError(f"expected a string or a list of symbols, not {word!r:.60}")
-            return number, tuple(map(as_symbol, word)), labels
-        except ValueError as error:
-            raise LineError(number, str(error)) from None
-
-    try:
-        return _gather(itertools.starmap(row, enumerate(items, 1)))[:2]
-    except LineError as error:
-        raise ValueError(f"data, {str(error).replace('line', unit, 1)}") from None
 
 
 def _by_majority(

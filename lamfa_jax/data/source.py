@@ -32,24 +32,29 @@ class Source:
         self.start = self.stream.peek(8)[:8]
         self.encoding = reading.encoding or json.detect_encoding(self.start)
         self._read = self.stream.read if stream.seekable() else self.stream.read1
-        self._blocks, self._seen = self._decode(), ""
+        self._blocks, self._seen, self._first = self._decode(), "", 1
         # A live stream of sequences to check is answered from its first line on.
         self._live = alphabet and not (stream.seekable() or reading.group_by or earlier.group_by)
 
     def head(self, least: int = 1) -> list[Line]:
         """The first lines that are not blank. On a live stream, it waits for `least` of them."""
         while True:
-            lines = enumerate(io.StringIO(self._seen), 1)
+            lines = enumerate(io.StringIO(self._seen), self._first)
             found = list(itertools.islice(((n, t[:-1]) for n, t in lines if t.strip()), SAMPLE))
             enough = len(found) >= (least if self._live else SAMPLE) or len(self._seen) > MAX_LINE
             if enough or not (block := next(self._blocks, None)):
                 return found
             self._seen += block[1]
 
+    def skip(self, last: int) -> None:
+        """Goes on as if the file began below that line of its head."""
+        self._seen = self._seen.split("\n", max(last + 1 - self._first, 0))[-1]
+        self._first = max(last + 1, self._first)
+
     def blocks(self) -> Iterator[Line]:
         """The whole text, once, with each block's first line number. The first holds the head."""
         self.head()
-        return itertools.chain([(1, self._seen)], self._blocks)
+        return itertools.chain([(self._first, self._seen)], self._blocks)
 
     def lines(self, keep_spaces: bool = False) -> Iterator[dict[int, str]]:
         """The lines of each block that are not blank, by number."""

@@ -41,6 +41,8 @@ def split(cell: Any, separator: str | None, known: frozenset[str]) -> Word:
 
     Without a separator, a text is one symbol. Symbols are interned, as millions may be kept.
     """
+    if isinstance(cell, tuple):
+        return cell
     if separator is None or not isinstance(cell, str):
         word = tuple(cell) if isinstance(cell, list) else (cell,)
         if set(map(type, word)) == {str} and all(word) and "".join(word).isascii():

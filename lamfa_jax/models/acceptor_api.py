@@ -12,7 +12,7 @@ from typing import Any
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.labelled import Labelled, LabelledConfig, make_labelled
-from lamfa_jax.data.sequences import load_examples
+from lamfa_jax.data.sequences import read_examples
 from lamfa_jax.devices import choose_devices
 from lamfa_jax.models import checkpoints
 from lamfa_jax.models.config import DEFAULT_ACCEPTOR, ModelConfig, TrainConfig, check_recurrent
@@ -91,7 +91,7 @@ def train_acceptor(
     """
     check_recurrent(model)
     model_config, config = ModelConfig(model), TrainConfig(steps=steps, seed=seed)
-    own = None if data is None and reading is None else load_examples(data, reading)
+    own = None if data is None and reading is None else read_examples(data, reading)
     source = LabelledConfig(dataset, regex, keep_empty=keep_empty, seed=seed, examples=own)
     labelled = make_labelled(source)
     for message in labelled.warnings:

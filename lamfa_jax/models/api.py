@@ -14,7 +14,7 @@ import jax
 from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
-from lamfa_jax.data.sequences import load_sequences
+from lamfa_jax.data.sequences import read_sequences
 from lamfa_jax.devices import choose_devices
 from lamfa_jax.models import checkpoints
 from lamfa_jax.models.config import DEFAULT_MODEL, ModelConfig, TrainConfig, suitable_model
@@ -80,7 +80,7 @@ def train_model(
       mesh: The devices that share each batch; by default all of this process's. If it spans
         hosts, every process must make the same call, and only process 0 uses its disk.
     """
-    own = None if data is None and reading is None else load_sequences(data, reading)
+    own = None if data is None and reading is None else read_sequences(data, reading)
     if own and isinstance(data, str | os.PathLike):
         _log.info("%s: %s", own.name, own.description)
         for message in filter(None, [own.labels, *own.warnings]):

@@ -22,7 +22,7 @@ from lamfa_jax.cli.main import main
 from lamfa_jax.cli.run_language_model import LanguageModelJob
 from lamfa_jax.data import dataset
 from lamfa_jax.data.dataset import DataConfig, make_dataset
-from lamfa_jax.data.sequences import listed_sequences
+from lamfa_jax.data.sequences import read_sequences
 from lamfa_jax.models.api import ModelConfig, TrainConfig, fit, run_settings
 from lamfa_jax.models.config import PRESETS
 from lamfa_jax.models.corpus import Text, every_word, maximal_words
@@ -43,7 +43,7 @@ def folder(cache, monkeypatch):
 
 
 def split(words, **options):
-    return make_dataset(DataConfig(sequences=listed_sequences(words), **options))
+    return make_dataset(DataConfig(sequences=read_sequences(words), **options))
 
 
 def shell(command, monkeypatch):

@@ -60,6 +60,13 @@ def test_a_first_row_of_unknown_symbols_does_not_pass_as_a_header(check, text):
     assert check("one.csv", text, "--noheader")[:2] == (1, [1])
 
 
+@pytest.mark.parametrize("first", ["Fly away\n\n", "# fly\n"])
+def test_what_looks_like_a_title_is_checked_unless_a_flag_skips_it(check, first):
+    text = first + "open close\nopen read close\n" * 3
+    assert check("x.txt", text)[:2] == (1, [1])
+    assert check("x.txt", text, "--header")[:2] == (0, [])
+
+
 @pytest.mark.parametrize(
     ("name", "text"), [("x", ""), ("x", "\n \n"), ("x.csv", "sequence\n"), ("x.json", "[]")]
 )

@@ -12,7 +12,7 @@ from lamfa_jax.data.labelled import LabelledConfig, make_labelled
 from lamfa_jax.data.languages import RULES
 from lamfa_jax.data.near_misses import draw_words
 from lamfa_jax.data.reading import Reading
-from lamfa_jax.data.sequences import listed_examples, read_examples, read_sequences
+from lamfa_jax.data.sequences import read_examples, read_sequences
 
 EMAIL = r"[a-z0-9]+@[a-z0-9]+\.(com|net|co\.[a-z][a-z])"
 
@@ -129,7 +129,7 @@ def test_a_group_is_accepted_if_all_its_labelled_rows_are(tmp_path):
 
 def test_contradictions_and_overlong_words_are_told():
     pairs = [("a", 1), ("a", 1), ("a", 0), ("b", True), ("b", False), ("c", 0), ("c" * 9, 1)]
-    data = make_labelled(LabelledConfig(examples=listed_examples(pairs), max_len=8))
+    data = make_labelled(LabelledConfig(examples=read_examples(pairs), max_len=8))
     assert everything(data) == {"a": True, "c": False}
     assert re.match("sequences with both labels: 2,.*max_len=8: 1$", " ".join(data.warnings))
 
@@ -161,4 +161,4 @@ def test_a_file_without_both_labels_is_refused(tmp_path, name, text, cause):
 )
 def test_a_bad_list_is_refused(data, cause):
     with pytest.raises(ValueError, match=cause):
-        listed_examples(data)
+        read_examples(data)

@@ -29,7 +29,7 @@ def test_a_table_with_labels_is_found_under_any_title_and_name(read, name, title
 
 
 @pytest.mark.parametrize("title", TITLES)
-@pytest.mark.parametrize("header", ["sequence", "Activity", "user_steps"])
+@pytest.mark.parametrize("header", ["sequence", "Activity", "user_steps", "TRACE"])
 def test_a_title_above_a_single_column_is_skipped(read, title, header):
     assert read("x.csv", title + lines([header, *TRACES])).words == TOKENS
     assert read("x.csv", title + lines([header, *CODES])).words == characters(CODES)
@@ -61,13 +61,70 @@ def test_rows_with_a_symbol_a_cell_are_sequences(read, width):
 
 @pytest.mark.parametrize(
     "texts",
-    [["oslo", "paris", "rome"], ["Alice", "Bob", "Carol", "Dave"], ["KD-204", "417", "981"]],
+    [
+        ["oslo", "paris", "rome"],
+        ["Alice", "Bob", "Carol", "Dave"],
+        ["KD-204", "417", "981"],
+        ["UNKNOWN", *CODES],
+        ["FACADE", "101010", "202020", "121212"],
+        ["NASA", "paris", "rome", "prime", "spare"],
+    ],
 )
 def test_a_first_row_that_could_be_either_is_settled_by_a_flag(read, texts):
     with pytest.raises(ValueError, match=r"line 1: .*--header or --noheader"):
         read("x.csv", lines(texts))
     assert read("x.csv", lines(texts), header=False).words == characters(texts)
     assert read("x.csv", lines(texts), header=True).words == characters(texts[1:])
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.txt"])
+@pytest.mark.parametrize("first", ["timeout", "quit", "FATAL ERROR", "the user gave up"])
+def test_a_first_line_of_new_words_above_tokens_is_settled_by_a_flag(read, name, first):
+    text = lines([first, *TRACES])
+    with pytest.raises(ValueError, match=r"line 1: .*--header.*--noheader"):
+        read(name, text)
+    assert read(name, text, header=False).words == (tuple(first.split()), *TOKENS)
+    assert read(name, text, header=True).words == TOKENS
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.txt"])
+@pytest.mark.parametrize(
+    "title", ["Weekly export\n\n", 'Weekly export\n""\n', "# by hand\n", "Report\nFrom: prod\n\n"]
+)
+def test_a_title_with_no_header_below_it_is_no_sequence(read, name, title):
+    found = read(name, title + lines(TRACES))
+    assert found.words == TOKENS and "skipped as a title" in found.description
+    assert read(name, title + lines(CODES)).words == characters(CODES)
+    assert read(name, title + lines(map(",".join, TOKENS))).words == TOKENS
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [f"{trace}:True" for trace in TRACES],
+        list(map(json.dumps, TOKENS)),
+        ["8 5", *(f"{len(word)} {' '.join(word)}" for word in TOKENS)],
+    ],
+    ids=["labelled", "jsonl", "pautomac"],
+)
+def test_a_title_does_not_hide_the_format_below_it(read, rows):
+    assert read("x.txt", lines(["Weekly export", "", *rows])).words == TOKENS
+
+
+def test_a_name_is_told_by_letters_that_occur_nowhere_below_it(read):
+    assert read("x.csv", lines(["plate", *CODES])).words == characters(CODES)
+
+
+@pytest.mark.parametrize("units", [",,s", ",,(ms)", "-,,-", "[no],[text],[s]"])
+def test_a_row_of_units_is_no_sequence(read, units):
+    rows = [f"{n},{trace},{n}.5" for n, trace in enumerate(TRACES)]
+    assert read("x.csv", lines(["id,steps,took", units, *rows]), column="steps").words == TOKENS
+
+
+@pytest.mark.parametrize("first", [",1", ",+", ",yes"])
+def test_a_labelled_empty_string_is_no_row_of_units(read, first):
+    text = lines(["text,label", first, "a" + first, "b" + first])
+    assert read("x.csv", text, accept_label=first[1:]).words == ((), ("a",), ("b",))
 
 
 def test_the_columns_of_a_table_with_no_header_are_numbered(read):
@@ -142,7 +199,7 @@ def test_values_with_spaces_or_commas_are_read_as_typed(read, form):
     assert read("x.txt", lines(texts)).words == characters(texts)
 
 
-@pytest.mark.parametrize("at", [0, 4, 8])
+@pytest.mark.parametrize("at", [1, 4, 8])
 @pytest.mark.parametrize(
     "note", ["the user gave up here, and went home for the rest of a long day", "n/a", "Id lost"]
 )

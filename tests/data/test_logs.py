@@ -34,6 +34,8 @@ SPELLINGS = {
             *("%d-%m-%Y", "%d.%m.%y", "%d %b %Y", "%B %d, %Y %I:%M %p", "%a %b %d %H:%M:%S %Y"),
             *("%d-%b-%y %I.%M.%S.%f %p", "[%d/%b/%Y:%H:%M:%S %z]", "%a, %d %b %Y %H:%M:%S GMT"),
             *("%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%SZ", "%Y-%m-%d %H:%M:%S UTC"),
+            *("%y%m%d %H%M%S", "%d%m%y %H%M%S", "%d%m%Y_%H%M%S", "%y/%m/%d %H:%M:%S"),
+            *("%Y%m%d-%H:%M:%S:%f", "%Y-%m-%d-%H.%M.%S.%f", "%Y%m%d%H%M"),
         ]
     },
     "offsets": lambda moment: zoned(moment).isoformat(),
@@ -71,12 +73,16 @@ def test_times_are_found_by_their_values_in_any_usual_spelling(read, spelling):
         ("2024-01-01", "2024-01-01 00:00:01", "2024-01-01T00:00:01.5"),
         ("1700000000000000001", "1700000000000000002", "1700000000000000003"),
         ("2024年1月9日 10:00", "2024年1月10日 09:00", "2024年2月1日 08:00"),
+        ("081109 203615", "081109 203807", "081110 000037"),
+        ("09:30", "10:15", "13:00"),
+        ("03-17 16:13:38.811", "03-18 01:00:00.000", "04-01 00:00:00.000"),
         ("01.02.2024", "02.02.2024", "01.03.2024"),
     ],
 )
 def test_a_log_with_its_newest_row_first_is_read_forwards(read, times):
     rows = [(time, "a", event) for time, event in zip(times, "xyz", strict=True)]
-    assert read("x.csv", table("time session event", rows[::-1]), **LOG).words == (tuple("xyz"),)
+    header = "time session event" if times[0] == "9" else "wann session event"
+    assert read("x.csv", table(header, rows[::-1]), **LOG).words == (tuple("xyz"),)
 
 
 def test_events_at_one_time_keep_the_files_order(read):
@@ -85,9 +91,19 @@ def test_events_at_one_time_keep_the_files_order(read):
     assert word == ("open", *(row[2] for row in rows[:-1]))
 
 
-def test_a_date_and_a_clock_in_two_columns_make_one_time(read):
-    rows = [(f"{at:%H:%M:%S}", f"{at:%d.%m.%Y}", *rest) for at, *rest in EVENTS[::-1]]
-    assert read("x.csv", table("clock on session event", rows), **LOG).words == WORDS[::-1]
+@pytest.mark.parametrize("clock", ["%H:%M:%S", "%H%M%S"])
+@pytest.mark.parametrize("date", ["%d.%m.%Y", "%y%m%d", "%Y%m%d", "%d%m%Y"])
+def test_a_date_and_a_clock_in_two_columns_make_one_time(read, date, clock):
+    moments = [START + datetime.timedelta(hours=7 * n) for n in range(40)]
+    rows = [(f"{at:{clock}}", f"{at:{date}}", "a", f"e{n}") for n, at in enumerate(moments)]
+    found = read("x.csv", table("Time Date session event", rows[::-1]), **LOG)
+    assert found.words == (tuple(row[3] for row in rows),)
+
+
+def test_a_clock_does_not_stand_in_for_a_date_that_cannot_be_read(read):
+    rows = [("1. März 2024", "10:00", "a", "x"), ("2. März 2024", "09:00", "a", "y")]
+    with pytest.raises(ValueError, match=r"line 2: .* in 'date' is no time"):
+        read("x.csv", table("date time session event", rows), **LOG)
 
 
 def test_json_and_parquet_logs_are_ordered_too(read, tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 from lamfa_jax.data.reader import open_reader
 from lamfa_jax.data.reading import Reading
-from lamfa_jax.data.sequences import listed_sequences, read_sequences
+from lamfa_jax.data.sequences import read_sequences
 
 ODD = ["é", "ß", "字", "🙂", '"', "\\", ",", "/", "->", "<b>", "=1+1"]
 AB = [("a", "b"), ("b",), ("a", "é", "a")]
@@ -239,7 +239,7 @@ def test_a_dash_is_standard_input_and_a_missing_file_is_named(monkeypatch, tmp_p
 
 
 def test_a_list_holds_strings_or_lists_of_symbols():
-    assert listed_sequences(["ab", ["ab", 7], []]).words == (("a", "b"), ("ab", "7"), ())
+    assert read_sequences(["ab", ["ab", 7], []]).words == (("a", "b"), ("ab", "7"), ())
     for bad, message in [
         (["a", 5], "sequence 2: expected a string"),
         ([["a", None]], "sequence 1: a symbol is text"),
@@ -247,4 +247,4 @@ def test_a_list_holds_strings_or_lists_of_symbols():
         (7, "path or a list"),
     ]:
         with pytest.raises(ValueError, match=message):
-            listed_sequences(bad)
+            read_sequences(bad)

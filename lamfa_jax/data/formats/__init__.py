@@ -5,6 +5,7 @@ cells into symbols and puts a log's events in order, in the same way for all of 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from lamfa_jax.data.formats import counted, header, json_values, plain, tables
@@ -25,15 +26,24 @@ FORMATS = {  # In the order in which they are tried.
     "json": Format("a JSON array", json_values.read_array, json_values.is_array, _JSON),
     "jsonl": Format("JSON Lines", json_values.read_lines, json_values.is_lines, _JSON),
     "csv": Format("CSV", tables.read_csv, header.is_table),
-    "pautomac": Format("PAutomaC", counted.read_pautomac, counted.is_pautomac),
-    "abbadingo": Format("Abbadingo or FlexFringe", counted.read_abbadingo, counted.is_abbadingo),
+    "pautomac": Format("PAutomaC", partial(counted.read, False), partial(counted.fits, False)),
+    "abbadingo": Format(
+        "Abbadingo or FlexFringe", partial(counted.read, True), partial(counted.fits, True)
+    ),
     "labelled": Format("`sequence:label` on each line", plain.read_labelled, plain.is_labelled),
     "lines": Format("one sequence a line", plain.read_lines, lambda source: True),
 }
 
 
 def find_format(source: Source, labelled: bool) -> str:
-    """The given format, or the first that fits among those with the file's ending, if any."""
+    """The given format, or else the one that fits below any title."""
+    kind, reading = _first_fit(source, labelled), source.reading
+    plain = kind in ("lines", "labelled") and (reading.header or not reading.format)
+    return _first_fit(source, labelled) if plain and header.skip_titles(source) else kind
+
+
+def _first_fit(source: Source, labelled: bool) -> str:
+    """Among the formats with the file's ending, if there are any."""
     named = [name for name in FORMATS if source.ending in FORMATS[name].endings]
     *others, last = [source.reading.format] if source.reading.format else named or FORMATS
     if labelled and last == "lines":

@@ -4,8 +4,8 @@ FlexFringe extends Abbadingo: any word may be a label, `:attributes` may follow 
 numbers, the length and a symbol, and `/data` may follow a symbol. Both of those are dropped.
 """
 
-import functools
 import re
+import sys
 from collections.abc import Iterator
 
 from lamfa_jax.data.reading import LABEL, SEQUENCE, Batch, LineError, Table
@@ -22,7 +22,8 @@ def _row(text: str, labelled: bool) -> list[str] | None:
     return row if row[labelled : labelled + 1] == [str(len(row) - 1 - labelled)] else None
 
 
-def _fits(labelled: bool, source: Source) -> bool:
+def fits(labelled: bool, source: Source) -> bool:
+    """Whether most rows give their length: after a label in Abbadingo, and first in PAutomaC."""
     header = any(_HEADER.fullmatch(text) for _, text in source.head()[:1])
     if not header or source.earlier.format == "lines":
         return False
@@ -33,34 +34,31 @@ def _fits(labelled: bool, source: Source) -> bool:
     return ours > max(theirs, len(rows) / 2)
 
 
+def read(labelled: bool, source: Source) -> Table:
+    return Table(_batches(labelled, source))
+
+
 def _batches(labelled: bool, source: Source) -> Iterator[Batch]:
     name = "abbadingo" if labelled else "pautomac"
     first, text = next(iter(source.head()), (1, "0 0"))
     if not (header := _HEADER.fullmatch(text)):
         raise LineError(first, f"{name} files start with `strings symbols`, not {text[:60]!r}")
+    source.skip(first)
     count = 0
     for lines in source.lines():
-        rows = {}
-        for line, text in (item for item in lines.items() if item[0] > first):
+        words, labels = [], []
+        for line, text in lines.items():
             if not (row := _row(text, labelled)):
                 form = "label " * labelled + "length s1 s2 ..."
                 raise LineError(line, f"{text[:60]!r} is not `{form}`, as in {name}; {_OTHERWISE}")
-            source.notes["without :attributes and /data"] += labelled and bool(_EXTRAS.search(text))
-            rows[line] = row
-        count += len(rows)
-        labels = {LABEL: [row[0] for row in rows.values()]} if labelled else {}
-        yield list(rows), {SEQUENCE: [row[1 + labelled :] for row in rows.values()], **labels}
+            # A tuple is a finished word. Only what is not ASCII may need another form of Unicode.
+            symbols = row[1 + labelled :]
+            words.append(tuple(map(sys.intern, symbols)) if text.isascii() else symbols)
+            labels.append(row[0] if labelled else None)
+            if labelled and _EXTRAS.search(text):
+                source.notes["without :attributes and /data"] += 1
+        count += len(words)
+        yield list(lines), {SEQUENCE: words, LABEL: labels}
     if count != int(header[1]):
         cause = f"the {name} header announces {int(header[1]):,} strings, but {count:,} follow"
         raise LineError(first, f"{cause}; mend the header or, {_OTHERWISE}")
-
-
-is_pautomac, is_abbadingo = functools.partial(_fits, False), functools.partial(_fits, True)
-
-
-def read_pautomac(source: Source) -> Table:
-    return Table(_batches(False, source))
-
-
-def read_abbadingo(source: Source) -> Table:
-    return Table(_batches(True, source))

@@ -1,18 +1,31 @@
-"""Whether a text file is a table, which line names its columns, and what stands between them."""
+"""Which of a text file's first lines are no data: titles, a header, and a row of units.
+
+A line is judged against those below it. It is data if it is like them. It is skipped only on
+evidence: a name that is asked for or usual, letters that occur nowhere else, or a title's form.
+Anything between stops the reading, and `--header` or `--noheader` settles it.
+"""
 
 import collections
 import csv
+import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from lamfa_jax.data.reading import LABEL, LineError, folded, unnamed
 from lamfa_jax.data.source import Source
 
 HEADER_LINES = 20  # A title and the details of an export may stand above the header.
 _DELIMITERS = ("tab", ";", ",", "|")
-_USUAL = re.compile(r"(seq(uence)?|trace|text|word|string|value|event|name|code|data|label|id)s?")
+_USUAL = re.compile(
+    r"(?i)(\w+_)?((seq(uence)?|trace|string|name)s?|steps|events|actions|activities)"
+    r"|(text|word|value|event|action|activity|code|data|label|id)s?"
+)
 _PANDAS = ["", "0"]  # The header of a series with no name.
+_UNIT = re.compile(r"\(.*\)|\[.*\]|-")
 _FEW_LETTERS = 10  # With more, any word can be spelled, so spelling one says nothing.
+_RARE = 0.02  # Of the lines. If more of them are odd, being odd says nothing.
+
+_words = re.compile(r"\w+").findall
 
 Rows = dict[int, list[str]]  # The cells of the first lines that have any.
 
@@ -20,50 +33,57 @@ Rows = dict[int, list[str]]  # The cells of the first lines that have any.
 def is_table(source: Source) -> bool:
     """Whether flags, the file's ending or a line of names above rows of cells say so."""
     now, rows = source.reading, _rows(source)
-    if now.column or now.group_by or now.delimiter or now.header is not None:
+    if now.column or now.group_by or now.delimiter:
         return True
     if source.earlier.format == "csv" and _named_line(rows, source):
         return True
-    cells = list(rows.values())
+    header, last, _ = _top(rows, source, table=False)
+    cells = [row for line, row in rows.items() if header or line > last]
     if source.ending in (".csv", ".tsv"):  # Unless each row is a sequence, with a symbol a cell.
         ragged = len(set(map(len, cells))) > 1
         symbols = set(source.alphabet).union(*cells[1:] if ragged else ())
         listed = cells and 2 * sum(cell in symbols for cell in cells[0]) > len(cells[0])
         return not listed or max(map(len, cells)) == 1
-    if _has_names(cells, source.alphabet):
-        return True
-    if _has_names([" ".join(row).split() for row in cells], source.alphabet):
-        cause = "this may be a table with spaces between cells; give --delimiter=space"
-        raise LineError(min(rows), f"{cause} or --format=lines")
-    return False
+    return len(rows) > 1 and bool(header)
 
 
-def _has_names(rows: list[list[str]], alphabet: Collection[str]) -> bool:
-    """Whether the first row that is as wide as most, and has no figures, is all new words."""
-    for at, names in enumerate(rows[:-1][:HEADER_LINES]):
-        below = [" ".join(row) for row in rows[at + 1 :]]
-        usual = any(_USUAL.fullmatch(folded(name)) for name in names)
-        even = 2 * sum(len(row) == len(names) for row in rows[at + 1 :]) > len(below)
-        if even and (usual or len(names) > 1) and not re.search(r"\b\d", " ".join(names)):
-            return all(_is_heading(name, below, alphabet) for name in names if name)
-    return False
+def skip_titles(source: Source) -> bool:
+    """Skips what stands above plain lines, and says whether anything did."""
+    _, last, doubt = _top(rows := _rows(source), source, table=False)
+    if doubt and source.reading.header is None and not source.alphabet:  # `check` flags it.
+        cause = "may be a title or a sequence; give --header to skip it, --noheader to keep it"
+        text = " ".join(rows[doubt])[:60]
+        raise LineError(doubt, f"{text!r} {cause}, or --delimiter=space if it heads a table")
+    if source.reading.header:
+        last = doubt or last or min(rows, default=0)
+    source.notes["skipped as a title"] += sum(line <= last for line in rows)
+    source.skip(last)
+    return bool(last)
 
 
-def find_header(source: Source) -> tuple[int, str, list[str]]:
+def skip_header(source: Source) -> tuple[int, str, list[str]]:
     """The header's line, the delimiter and the names. With no header: 0, and 1, 2 and so on."""
-    rows, line = _rows(source), 0
-    if source.reading.column and not _named_line(rows, source):  # A pipe may have sent a title.
+    now, rows = source.reading, _rows(source)
+    if now.column and not _named_line(rows, source):  # A pipe may have sent only a title so far.
         rows = _rows(source, HEADER_LINES)
-    if source.reading.header is not False:
-        line = _named_line(rows, source) or _last_heading(rows, source)
-    texts = dict(source.head())
-    delimiter, names = _cut(texts.get(line or min(rows, default=0), ""), source)
+    line, last, doubt = _top(rows, source, table=True)
+    if now.header and not line:
+        line = last = doubt or next((n for n in rows if n > last), 0)
+    elif doubt:
+        cause = "may be a header or a sequence; give --header or --noheader"
+        raise LineError(doubt, f"{' '.join(rows[doubt])[:60]!r} {cause}")
+    texts, below = dict(source.head()), [n for n in rows if n > last]
+    delimiter, names = _cut(texts.get(line or min(below, default=0), ""), source)
     if not line:
-        names = [str(n) for n in range(1, 1 + max(map(len, rows.values()), default=1))]
-    if len(names) == 1 and not source.reading.delimiter:  # What cuts a row is then its separator.
-        text = "".join(texts.values())
-        if any(len(row) > 1 for row in rows.values()) or unnamed(delimiter) not in text:
+        names = [str(n) for n in range(1, 1 + max((len(rows[n]) for n in below), default=1))]
+    elif len(names) > 1 and _are_units([rows[n] for n in below]):
+        last = below.pop(0)
+    if len(names) == 1 and not now.delimiter:  # What cuts a row is then its separator.
+        text = "".join(texts[n] for n in below)
+        if any(len(rows[n]) > 1 for n in below) or unnamed(delimiter) not in text:
             delimiter = next((name for name in ",;|" if name not in text), "tab")
+    source.notes["skipped as a title or as units"] += len(rows) - len(below) - bool(line)
+    source.skip(last)
     return line, delimiter, names
 
 
@@ -90,51 +110,88 @@ def _named_line(rows: Rows, source: Source) -> int:
     return max(found, key=lambda line: len(rows[line]), default=0)
 
 
-def _last_heading(rows: Rows, source: Source) -> int:
-    """The last of the first lines that are unlike the rest, as a title and a header are, or 0."""
-    texts = [" ".join(cells) for cells in rows.values()]
-    header, name, doubts = 0, "", list[int]()
-    for at, (line, text) in enumerate(zip(rows, texts[:HEADER_LINES], strict=False)):
-        heading = _is_heading(text, texts[at + 1 :], source.alphabet)
-        if (heading and _USUAL.fullmatch(folded(text))) or rows[line] == _PANDAS:
-            return line
-        dated = at == 0 and re.search(r"\d", text) and _USUAL.fullmatch(folded("".join(texts[1:2])))
-        if (heading is False and not dated) or (at and at == len(texts) - 1):
+def _top(rows: Rows, source: Source, table: bool) -> tuple[int, int, int]:
+    """The header's line, the last line to skip, and a line in doubt. Each is 0 if there is none.
+
+    A `table` is expected to have a header, so less evidence of one will do.
+    """
+    if source.reading.header is False:
+        return 0, 0, 0
+    if table and (line := _named_line(rows, source)):
+        return line, line, 0
+    lines, texts = list(rows), [" ".join(cells) for cells in rows.values()]
+    header = last = doubt = 0
+    for at, (line, text) in enumerate(zip(lines[:HEADER_LINES], texts, strict=False)):
+        start = max(at + 1, min(HEADER_LINES, len(rows) // 3))  # Below any further titles.
+        cells, body, widths = rows[line], texts[start:], [len(rows[n]) for n in lines[start:]]
+        even = table or 2 * widths.count(len(cells)) > len(widths)
+        wide = len(cells) > 1 and max(widths, default=2) > 1 and not re.search(r"\b\d", text)
+        usual = any(_USUAL.fullmatch(cell) for cell in cells) and (even or len(cells) == 1)
+        if cells == _PANDAS or (usual and not _recurs(text, [*body, *source.alphabet])):
+            return line, line, 0
+        odd = any(_is_odd(view, text, body) for view in (_words, set, lambda t: {" " in t}))
+        if _is_data(text, body, source.alphabet, odd) or (header and not odd):
             break
-        # Only the details of an export, which have figures, may be in doubt above a header.
-        if heading and all(re.search(r"\d", " ".join(rows[n])) for n in doubts):
-            header, name, doubts = line, text, []
-        else:
-            doubts.append(line)
-    doubt = 0 if name.isidentifier() else min(doubts, default=0)
-    if source.reading.header:
-        return doubt or header or min(rows, default=0)
-    if doubt and len(rows[doubt]) == 1:
-        cause = "may be a header or a sequence; give --header or --noheader"
-        raise LineError(doubt, f"{rows[doubt][0][:60]!r} {cause}")
-    return doubt or header
+        if wide and even and (table or (odd and not source.alphabet)):
+            return line, line, 0  # No row is lost unseen, as `--column` has to name one of these.
+        sure = odd and not source.alphabet  # A line that breaks the rule must not pass as a title.
+        if sure and " " in text and _is_title(text, lines[at:], table):
+            header, last, doubt = 0, lines[at + 1] - 1, 0
+        elif sure and table and not header and _is_name(text, body):
+            header, last, doubt = line, line, 0
+        elif (table and re.search(r"[^\W\d]", text)) or (odd and re.search(r"[^\W\d]{3}", text)):
+            header, last, doubt = 0, 0, line
+        if not (odd or source.alphabet):
+            break
+    return header, last, doubt
 
 
-def _is_heading(text: str, rest: Sequence[str], alphabet: Collection[str]) -> bool | None:
-    """Whether a text's words, letters or kinds of character are new; None if that is unclear."""
-    words = re.findall(r"\w+", text)
-    uses = collections.Counter(re.findall(r"\w+", " ".join([*rest, *alphabet])))
-    letters, seen, known = set("".join(words)), set("".join(uses)), sum(w in uses for w in words)
-    if 2 * known > len(words) or not re.search(r"[^\W\d]", text):
-        return False
-    if _USUAL.fullmatch(folded(text)):
+def _recurs(text: str, body: Sequence[str]) -> bool:
+    words, seen = _words(text), set(_words(" ".join(body)))
+    return 2 * sum(word in seen for word in words) > len(words)
+
+
+def _is_odd(view: Callable[[str], Collection[object]], text: str, body: Sequence[str]) -> bool:
+    """Whether most of a text's parts are in no line of the body, and that is rare within it."""
+    lines = [set(view(line)) for line in body]
+    uses = collections.Counter(part for line in lines for part in line)
+    alone = sum(2 * sum(uses[part] == 1 for part in line) > len(line) for line in lines)
+    new = 2 * sum(part not in uses for part in view(text)) > len(view(text))
+    return new and bool(body) and alone <= _RARE * len(body)
+
+
+def _is_data(text: str, body: Sequence[str], alphabet: Collection[str], odd: bool) -> bool:
+    """Whether a text is made of the symbols below it, or is one code among others."""
+    if _recurs(text, [*body, *alphabet]):
         return True
-    if alphabet:  # A line that breaks the rule must not pass as a header.
-        return False if known or set(text) <= set(alphabet) else None
-    if uses.total() > max(len(rest), 2 * len(uses)):  # The rest are tokens.
-        return None if known else True
-    if letters <= seen and len(seen) <= _FEW_LETTERS:
-        return False
-    if _kinds(text) not in map(_kinds, rest[len(rest) // 4 :]):  # Below any further headings.
-        return None if re.search(r"\d", text) else True
-    few = len(seen) <= _FEW_LETTERS and len("".join(rest)) > 3 * len(seen)
-    return "".join(words).isalpha() and ((few and 2 * len(letters & seen) <= len(letters)) or None)
+    if alphabet:
+        return set(text) <= set(alphabet) or not set(_words(text)).isdisjoint(alphabet)
+    letters = set("".join(body))
+    coded = not odd and re.search(r"\d", text) and any(map(str.isalpha, letters))
+    return bool(coded) or (set(text) <= letters and len(letters) <= _FEW_LETTERS)
 
 
-def _kinds(text: str) -> set[str]:
-    return {"0" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in text}
+def _is_title(text: str, lines: Sequence[int], table: bool) -> bool:
+    """Whether an odd line is a comment, a table's caption, or above one of few blank rows."""
+    gaps = [after - before > 1 for before, after in itertools.pairwise(lines)]
+    set_off = gaps[0] and 2 * sum(gaps) < len(gaps)
+    return set_off or text.startswith("#") or (table and text[:2].istitle())
+
+
+def _is_name(text: str, body: Sequence[str]) -> bool:
+    """Whether a word's letters are new. Among tokens, or in capitals, it may yet be a value."""
+    tokens = any(re.search(r"[^\W\d]\S* ", line) for line in body)
+    return text.isidentifier() and not (tokens or text.isupper()) and _is_odd(set, text, body)
+
+
+def _are_units(rows: Sequence[list[str]]) -> bool:
+    """Whether each filled cell of the first row is a word above numbers, or alone in brackets."""
+
+    def is_unit(cell: str, *below: str) -> bool:
+        numbers = re.sub(r"\W", "", "".join(below)).isdigit()
+        bracketed = _UNIT.fullmatch(cell) and not any(map(_UNIT.fullmatch, below))
+        return not cell or bool(bracketed) or (numbers and not re.search(r"\b\d", cell))
+
+    return len(rows) > 2 and all(
+        itertools.starmap(is_unit, itertools.zip_longest(*rows, fillvalue=""))
+    )

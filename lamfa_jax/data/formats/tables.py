@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lamfa_jax.data.formats.header import find_header
+from lamfa_jax.data.formats.header import skip_header
 from lamfa_jax.data.reading import Batch, LineError, Table, unnamed
 from lamfa_jax.data.source import MAX_LINE, Line, Source
 
@@ -39,7 +39,7 @@ def read_parquet(source: Source) -> Table:
 
 
 def read_csv(source: Source) -> Table:
-    line, delimiter, names = find_header(source)
+    line, delimiter, names = skip_header(source)
     return Table(_batches(source, line, unnamed(delimiter), names), names, line or 1, delimiter)
 
 
@@ -55,7 +55,7 @@ def _batches(source: Source, header: int, delimiter: str, names: list[str]) -> I
     again = pl.all_horizontal(pl.col(key) == name for key, name in zip(keys, names, strict=False))
     footer = pl.col("0").is_in(_FOOTERS)
     footer &= (footer.sum() == 1) & (pl.col("line") == pl.col("line").max())
-    for first, block in _whole_rows(source, header, delimiter):
+    for first, block in _whole_rows(source, delimiter):
         frame = pl.read_csv(
             block.encode(), separator=delimiter, schema=schema, has_header=False, **_RAGGED
         )
@@ -85,8 +85,8 @@ def _check_widths(rows: Any, block: str, first: int, delimiter: str) -> None:
                 raise LineError(line, f"the header has {len(cells)} cells, but {text[:60]!r} has 1")
 
 
-def _whole_rows(source: Source, header: int, delimiter: str) -> Iterator[Line]:
-    """Blocks below the header that cut no quoted cell, with the strict quotes that Polars needs.
+def _whole_rows(source: Source, delimiter: str) -> Iterator[Line]:
+    """Blocks that cut no quoted cell, with the strict quotes that Polars needs.
 
     People also type `5' 11"` with no quotes around it, and a space before `"a, b"`.
     """
@@ -96,10 +96,9 @@ def _whole_rows(source: Source, header: int, delimiter: str) -> Iterator[Line]:
     loose = f"(?: *{_QUOTED} *|{typed})"
     rows = re.compile(f"(?:(?:{loose}{mark})*+{loose}\n)*+")
     with_quote = re.compile(f'(?<!{bare})(?: *({_QUOTED}) *|{bare}*"{bare}*)')
-    first, rest = header + 1, ""
-    source.notes["skipped above the header"] += sum(line < header for line, _ in source.head())
+    rest = ""
     for number, block in source.blocks():
-        rest += block.split("\n", max(header + 1 - number, 0))[-1]
+        first, rest = number - rest.count("\n"), rest + block
         if '"' not in rest or strict.fullmatch(rest):
             block, rest = rest, ""
         else:
