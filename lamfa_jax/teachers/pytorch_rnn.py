@@ -111,7 +111,7 @@ class _Network:
         probes = np.random.default_rng(0).normal(size=shape) * scales
         scores = self._scores(probes)
         low, high = np.nanmin(scores), np.nanmax(scores)
-        if low < 0 < high:
+        if low < 0 and high > -_SURE:  # log(p + 1e-7) rises just above 0 too.
             return 0.0
         if low >= 0 and high <= 1:
             return 0.5
@@ -119,7 +119,7 @@ class _Network:
             ties = self._scores(probes)
         if ties.min() == ties.max():
             return float(ties.max())
-        return math.log(0.5) if _SURE < high <= 0 else 0.0
+        return math.log(0.5) if abs(high) < -_SURE else 0.0
 
     def _scores(self, states: np.ndarray) -> np.ndarray:
         """[B, C], where C may be 1."""

@@ -139,6 +139,7 @@ def test_a_probability_is_told_from_a_logit_however_it_is_made():
         torch.exp,
         lambda z: 100 * z.sigmoid()[:, 0],
         lambda z: z.sigmoid().log2(),
+        lambda z: (z.sigmoid() + 1e-6).log(),
         lambda z: -(-z).exp(),
         lambda z: torch.cat([0 * z, z], dim=1).log_softmax(dim=1)[:, 1],
         lambda z: torch.cat([0 * z, z], dim=1).log_softmax(dim=1),
