@@ -8,13 +8,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-import lamfa_jax
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.automata.spelling import brackets
 from lamfa_jax.report import diagram, plots
 from lamfa_jax.results.result import LStarResult, Result
 from lamfa_jax.results.summary import percent, printable, show_word
+from lamfa_jax.version import __version__
 
 MAX_COUNTEREXAMPLES = 30
 MAX_SPREAD = 40  # Automata on the slider, besides the result and those that a listed word needs.
@@ -75,7 +75,7 @@ def to_html(result: Result | LStarResult) -> str:
         plots=plots,
         show_word=functools.partial(show_word, symbols=symbols),
         max_counterexamples=MAX_COUNTEREXAMPLES,
-        version=lamfa_jax.__version__,
+        version=__version__,
         data={
             "symbols": symbols,
             "brackets": brackets(symbols),
