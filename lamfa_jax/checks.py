@@ -18,6 +18,15 @@ def check_count(
         raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
 
 
+def check_time_limit(seconds: Any) -> None:
+    """Raises ValueError unless `seconds` is a number above 0, or None for no limit."""
+    real = isinstance(seconds, numbers.Real) and not isinstance(seconds, bool)
+    if seconds is not None and not (real and seconds > 0):
+        raise ValueError(
+            f"time_limit must be a number above 0, or inf for no limit, not {seconds!r}"
+        )
+
+
 def check_choice(kind: str, name: object, choices: Collection[str]) -> None:
     """Raises ValueError, listing the choices, unless `name` is one of them."""
     if not isinstance(name, str) or name not in choices:

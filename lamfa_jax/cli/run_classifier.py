@@ -9,7 +9,7 @@ from absl import flags
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
-from lamfa_jax.checks import check_count
+from lamfa_jax.checks import check_count, check_time_limit
 from lamfa_jax.cli import output
 from lamfa_jax.cli.flag_groups import refuse_flags
 from lamfa_jax.cli.hosts import HOSTS
@@ -57,8 +57,7 @@ class ClassifierJob(Job):
                 values[name].value = default
         check_recurrent(values.model)
         check_count("max_states", values.max_states, 1, MAX_STATES)
-        if not values.time_limit > 0:
-            raise ValueError(f"time_limit must be a number above 0, not {values.time_limit!r}")
+        check_time_limit(values.time_limit)
         self.options = LSTAR.build(values)
         if self.options.intended is not None and values.data is None:
             raise ValueError("--lstar_intended needs --data; a dataset or a regex is its own")

@@ -13,7 +13,7 @@ from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.automata.spelling import brackets
 from lamfa_jax.report import diagram, plots
 from lamfa_jax.results.result import LStarResult, Result
-from lamfa_jax.results.summary import percent, printable, show_word
+from lamfa_jax.results.summary import counted, percent, printable, show_word
 from lamfa_jax.version import __version__
 
 MAX_COUNTEREXAMPLES = 30
@@ -90,15 +90,16 @@ def _frontier(result: Result) -> tuple[list[_Stop], int]:
     """The stops, and which is the result. If it is not on the frontier, it has no dot there."""
     stops, size, chosen = [], result.pdfa.num_states, None
     for index, point in enumerate(result.frontier):
-        name = f"the frontier's automaton of {_states(point.num_states)}"
+        name = f"the frontier's automaton of {counted(point.num_states, 'state')}"
         if point.num_states == size and _key(point.dfa) == _key(result.dfa):
             name, chosen = "the result", index
         fewer = f" ({point.dfa.num_states:,} without probabilities)"
-        label = _states(point.num_states) + fewer * (point.dfa.num_states != point.num_states)
+        label = counted(point.num_states, "state")
+        label += fewer * (point.dfa.num_states != point.num_states)
         stops.append(_Stop(point.dfa, name, f"{label}, KL {point.kl:.3g}", index))
     if chosen is None:
         chosen = sum(point.num_states <= size for point in result.frontier)
-        stops.insert(chosen, _Stop(result.dfa, "the result", _states(size), None))
+        stops.insert(chosen, _Stop(result.dfa, "the result", counted(size, "state"), None))
     return stops, chosen
 
 
@@ -110,13 +111,9 @@ def _hypotheses(result: LStarResult) -> list[_Stop]:
             verb = "accepts" if result.refutations[index].accepted else "rejects"
             word = show_word(result.counterexamples[index], dfa.symbols)
             name, note = f"hypothesis {index}", f"Unlike it, the network {verb} {word}."
-        label = f"Hypothesis {index}: {_states(dfa.num_states)}"
+        label = f"Hypothesis {index}: {counted(dfa.num_states, 'state')}"
         stops.append(_Stop(dfa, name, label, index, note))
     return stops
-
-
-def _states(count: int) -> str:
-    return f"{count:,} state{'s' * int(count != 1)}"
 
 
 def _key(dfa: DFA) -> tuple[bytes, bytes]:

@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from lamfa_jax.results.result import Agreement, HiddenState
-from lamfa_jax.results.summary import percent, printable
+from lamfa_jax.results.summary import counted, percent, printable
 from lamfa_jax.results.timeline import Timeline, conclusion, new_languages, short_regex
 
 MAX_DOTS = 1_000
@@ -139,7 +139,7 @@ def frontier_plot(sizes: Sequence[int], kls: Sequence[float], chosen_size: int) 
     """KL against size, with a dashed line at the result's size."""
     plot = _Plot(400, [130])
     (axes,) = plot.panels
-    _kl_curve(plot, axes, sizes, kls, [f"{size:,} state{'s' * (size != 1)}" for size in sizes])
+    _kl_curve(plot, axes, sizes, kls, [counted(size, "state") for size in sizes])
     axes.axvline(chosen_size, color=_INK, linewidth=1, linestyle="--")
     _ticks(axes, axes.xaxis, [*sizes, chosen_size], log=max(sizes) > 12 * min(sizes))
     axes.set_xlabel("states with probabilities")
@@ -151,7 +151,7 @@ def hypotheses_plot(sizes: Sequence[int]) -> str:
     """The states of each hypothesis of L*, with a dashed line at the last."""
     plot = _Plot(400, [130])
     (axes,) = plot.panels
-    tips = [f"hypothesis {index}: {size:,} states" for index, size in enumerate(sizes)]
+    tips = [f"hypothesis {index}: {counted(size, 'state')}" for index, size in enumerate(sizes)]
     log = max(sizes) > 40
     heights = [max(size, int(log)) for size in sizes]
     plot.curve(axes, "States", range(len(sizes)), heights, tips)
@@ -214,7 +214,7 @@ def timeline_plot(timeline: Timeline) -> str:
     plot.figure.suptitle(conclusion(timeline), x=0.02, ha="left", size=15, weight="bold")
     steps, names = [m.step for m in moments], [f"step {m.step}" for m in moments]
     sizes, shares = [m.num_states for m in moments], [m.fit.coverage for m in moments]
-    tips = [f"step {m.step}: {m.num_states} states" for m in moments]
+    tips = [f"step {m.step}: {counted(m.num_states, 'state')}" for m in moments]
     plot.curve(states, "States", steps, sizes, tips)
     _ticks(states, states.yaxis, (), log=False)
     states.set_ylim(0, 1.15 * max(*sizes, 1))

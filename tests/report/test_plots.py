@@ -32,6 +32,7 @@ def test_the_plot_marks_each_change_at_its_step(steps, kl):
     picture = ET.fromstring(timeline(steps, fit=parity_result(kl=kl).fit)._repr_svg_())
     dots = {dot.findtext("{*}title"): dot for dot in picture.findall(".//*[@class='dot']")}
     assert len(dots) == 4 * len(steps)
+    assert f"step {steps[0]}: 1 state" in dots
     dotted = [x for x in picture.findall(".//{*}path") if "dasharray" in x.get("style", "")]
     (mark,) = {float(line.get("d").split()[1]) for line in dotted}
     assert mark == pytest.approx(float(dots[f"step {steps[2]}: 2 states"].get("x")))

@@ -1,12 +1,11 @@
 """Checks the arguments of `extract_lstar`, and puts them in the forms that it works on."""
 
 import math
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.checks import check_choice, check_count
+from lamfa_jax.checks import check_choice, check_count, check_time_limit
 from lamfa_jax.learners.lstar import codes
 from lamfa_jax.learners.lstar.codes import Code
 from lamfa_jax.learners.lstar.faults import Language
@@ -33,9 +32,7 @@ def settings(
     check_count("seed", seed, 0)
     check_count("max_states", max_states, 1, MAX_STATES)
     check_count("effort", effort, 1, MAX_EFFORT)
-    real = isinstance(time_limit, numbers.Real) and not isinstance(time_limit, bool)
-    if time_limit is not None and not (real and time_limit > 0):
-        raise ValueError(f"time_limit must be a number above 0, or None, not {time_limit!r}")
+    check_time_limit(time_limit)
     return LStarSettings(
         method=method,
         seed=int(seed),

@@ -17,6 +17,7 @@ from lamfa_jax.learners.lstar.conformance import ConformanceTests, shrink
 from lamfa_jax.learners.lstar.far_states import far_counterexample
 from lamfa_jax.learners.lstar.membership import MembershipOracle
 from lamfa_jax.learners.lstar.state_graph import StateGraph
+from lamfa_jax.results.summary import counted
 
 # What the default spends on a hypothesis, at an effort of 1.
 SHORT_WORDS = 4_096
@@ -89,11 +90,8 @@ class PaperOracle(EquivalenceOracle):
         self._abstraction = Abstraction(teacher, svm)
 
     def evidence(self) -> str:
-        splits = self._abstraction.partition.refinements
-        return (
-            f"the abstraction agrees with it after {splits:,} refinement{'s' * (splits != 1)}; "
-            "nothing else was tested"
-        )
+        splits = counted(self._abstraction.partition.refinements, "refinement")
+        return f"the abstraction agrees with it after {splits}; nothing else was tested"
 
     def checks(self) -> Iterable[tuple[str, Check]]:
         yield "examples", self._starting_examples

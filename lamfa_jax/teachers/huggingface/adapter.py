@@ -1,13 +1,13 @@
 """`from_hf`: a model, its tokenizer and a prompt, as a model of the characters that follow."""
 
 import math
-import numbers
 import time
 from typing import Any
 
 import numpy as np
 import scipy.special
 
+from lamfa_jax.checks import check_time_limit
 from lamfa_jax.teachers.huggingface.alphabet import choose_alphabet
 from lamfa_jax.teachers.huggingface.byte_model import ByteModel
 from lamfa_jax.teachers.huggingface.characters import CharacterModel
@@ -43,8 +43,7 @@ def from_hf(
         and its longest word. By default there is no limit.
     """
     _check_texts(prompt, stop)
-    if time_limit is not None and not (isinstance(time_limit, numbers.Real) and time_limit > 0):
-        raise ValueError(f"time_limit must be a number above 0, or None, not {time_limit!r}")
+    check_time_limit(time_limit)
     model, tokenizer = load(model, tokenizer)
     start = time.monotonic()
     end = start + (time_limit or math.inf)
