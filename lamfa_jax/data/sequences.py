@@ -88,7 +88,7 @@ def _listed(number: int, item: Any, labelled: bool) -> Row:
             raise ValueError(f"a label is True, False, 1 or 0, not {label!r:.60}")
         if isinstance(word, bytes | dict | set) or not isinstance(word, Iterable):
             raise ValueError(f"expected a string or a list of symbols, not {word!r:.60}")
-        return number, tuple(map(as_symbol, word)), (str(int(label)),) if labelled else ()
+        return number, tuple(map(as_symbol, word)), ("1" if label else "0",) if labelled else ()
     except ValueError as error:
         raise LineError(number, str(error)) from None
 
