@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 SEQUENCE, LABEL = "", "label"  # The columns of a format that names none.
+DELIMITERS = ("tab", ";", ",", "|")
 
 # Some rows: their line numbers, and their cells by column, each as a list or a Polars series.
 Batch = tuple[Any, Mapping[str, Any]]

@@ -12,16 +12,17 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from lamfa_jax.automata.table import Word
-from lamfa_jax.data.reading import LineError, unnamed
+from lamfa_jax.data.reading import DELIMITERS, LineError, unnamed
 
 # Spaces come last, since they also follow commas and stand inside the names of events.
-_SEPARATORS = ("tab", ",", ";", "|", "->", "→", ">", "space")
+_SEPARATORS = ("tab", ",", ";", "|", "，", "、", "->", "=>", "→", "⇒", "»", ">", "space")
 _STRAY = 0.1  # On a lower share of the lines, a separator is a character like any other.
 _FEW_USES, _MANY_USES = 4, 20  # Of a piece, on average: below the first, pieces are no alphabet.
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _ITEM = rf"(?:(?:{_QUOTED.pattern})[\s,;]*+)"
-_LIST = re.compile(rf"\[[\w\s,.-]*+\]|[\[(]\s*+{_ITEM}*+[\])]|{_ITEM}++")
-_SURELY_LIST = re.compile(r"""^[\[(]['"]|^\[.*\w[, ]+\w|['"][,; ]+['"]""")
+_LIST = re.compile(rf"\[[\w\s,.-]*+\]|\{{[\w,.-]*+\}}|(?:\[|c?\()\s*+{_ITEM}*+[\])]|{_ITEM}++")
+_SURELY_LIST = re.compile(r"""^[\[(]['"]|^[\[{].*\w[, ]+\w|['"][,; ]+['"]""")
+_NUMPY = re.compile(rf"\bnp\.\w+\(({_QUOTED.pattern}|[\d.-]+)\)")  # How it shows a list's item.
 _MEASURE = re.compile(r"[^\w\s-]+\d[\W\d]*|\d[\W\d]*[^\w\s]")  # As $80, 11" or 5%.
 
 _composed = functools.partial(unicodedata.normalize, "NFC")
@@ -61,7 +62,7 @@ def _pieces(text: str, separator: str) -> list[str]:
     if not (mark := unnamed(separator)):
         return list(text)
     if separator == "list":
-        if text and not _LIST.fullmatch(text):
+        if (text := _NUMPY.sub(r"\1", text)) and not _LIST.fullmatch(text):
             raise ValueError(f"{text[:60]!r} is not a list, as the others are; see --separator")
         quoted = [ast.literal_eval(s) if "\\" in s else s[1:-1] for s in _QUOTED.findall(text)]
         return quoted or _pieces(text[1:-1], "," if "," in text else "space")
@@ -74,8 +75,8 @@ def _pieces(text: str, separator: str) -> list[str]:
 
 def find_separator(texts: Mapping[int, str], alphabet: Collection[str], earlier: str | None) -> str:
     """The name of what stands between the symbols of these lines, given an `earlier` file's."""
-    lists = list(filter(_LIST.fullmatch, texts.values()))
-    listed = 2 * len(lists) > len(texts) and not {"[", "(", '"', "'"}.intersection(alphabet)
+    lists = list(filter(_LIST.fullmatch, (_NUMPY.sub(r"\1", text) for text in texts.values())))
+    listed = 2 * len(lists) > len(texts) and set("[({\"'").isdisjoint(alphabet)
     if listed and (earlier == "list" or any(map(_SURELY_LIST.search, lists))):
         return "list"
     if earlier is not None and earlier != "list":
@@ -93,11 +94,11 @@ def find_separator(texts: Mapping[int, str], alphabet: Collection[str], earlier:
 
 def _by_recurrence(texts: Mapping[int, str]) -> str:
     """A separator that half of the lines hold, and whose pieces recur as symbols would."""
-    doubts = []
+    doubts, table = [], ""
     for name in _SEPARATORS:
         rows = [_pieces(text, name) for text in texts.values()]
         holding = [line for line, row in zip(texts, rows, strict=True) if len(row) > 1]
-        if len(holding) < _STRAY * len(rows) or _are_values(rows):
+        if len(holding) < _STRAY * len(rows):
             continue
         # A few lines of free text, whose words occur nowhere else, have no say.
         uses = collections.Counter(piece for row in rows for piece in set(row))
@@ -105,10 +106,15 @@ def _by_recurrence(texts: Mapping[int, str]) -> str:
         pieces = [p for row in (usual if 3 * len(usual) >= 2 * len(rows) else rows) for p in row]
         total, distinct = len(pieces), len(set(pieces))
         recur = distinct < total and distinct <= max(2 * math.sqrt(total), total / _MANY_USES)
-        if recur and 2 * len(holding) >= len(rows):
-            return name
-        if distinct * _FEW_USES <= total:
-            doubts.append((holding[0], f"--separator={name if name.isalpha() else repr(name)}"))
+        fits = recur and 2 * len(holding) >= len(rows)
+        typed = name if name.isalpha() else repr(name)
+        if (fits or distinct * _FEW_USES <= total) and not _are_values(rows):
+            if fits and not table:
+                return name
+            doubts.append((holding[0], f"{table}--separator={typed}"))
+        if name in DELIMITERS and len({*map(len, rows)}) == 1:  # Each line has as many.
+            table = f"--delimiter={typed} and --column for a table, or "
+            doubts += [(holding[0], f"{table}--separator=tab")] * (name == "tab")
     if all(map(_QUOTED.fullmatch, texts.values())):
         doubts.append((min(texts), "--format=csv, which drops the quotes,"))
     for line, flag in doubts:

@@ -1,8 +1,10 @@
 """Titles, headers, tables, lists and labels, wherever a file puts them."""
 
 import gzip
+import itertools
 import json
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -66,6 +68,7 @@ def test_rows_with_a_symbol_a_cell_are_sequences(read, width):
         ["Alice", "Bob", "Carol", "Dave"],
         ["KD-204", "417", "981"],
         ["UNKNOWN", *CODES],
+        ["Not known", *CODES],
         ["FACADE", "101010", "202020", "121212"],
         ["NASA", "paris", "rome", "prime", "spare"],
     ],
@@ -115,6 +118,44 @@ def test_a_name_is_told_by_letters_that_occur_nowhere_below_it(read):
     assert read("x.csv", lines(["plate", *CODES])).words == characters(CODES)
 
 
+def test_an_odd_row_below_a_header_is_no_title(read):
+    text = lines(["plate", "Not known", *CODES])
+    with pytest.raises(ValueError, match=r"line 2: .*--column"):
+        read("x.csv", text)
+    assert read("x.csv", text, column="plate").words == characters(["Not known", *CODES])
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "bottom"),
+    [
+        ("| id | steps |\n|---|:---|", "| 7 | {} |", ""),
+        (" id | steps \n----+-------", "  7 | {}", "(8 rows)"),
+        (" steps \n-------", " {}", "(8 rows)"),
+        ("id,steps\n--,-----", "7,{}", "\n(8 rows affected)"),
+    ],
+    ids=["markdown", "psql", "psql with one column", "sqlcmd"],
+)
+def test_a_ruled_line_and_a_count_of_rows_are_no_sequences(read, top, row, bottom):
+    text = lines([top, *map(row.format, TRACES), bottom])
+    assert read("x.txt", text, column="steps").words == TOKENS
+
+
+@pytest.mark.parametrize("mark", ",\t")
+def test_a_table_with_no_header_in_a_text_file_is_not_read_as_tokens(read, mark):
+    words = tuple(w for n in (2, 3, 4) for w in itertools.product(["go", "read", "end"], repeat=n))
+    text = lines(f"{n % 2}{mark}{' '.join(word)}" for n, word in enumerate(words))
+    with pytest.raises(ValueError, match=r"line 1: .*--delimiter=.* and --column"):
+        read("x.txt", text)
+    assert read("x.txt", text, column="2").words == words
+
+
+def test_a_tab_in_every_line_is_no_character(read):
+    text = lines(f"{n % 2}\t{code}" for n, code in enumerate(CODES))
+    with pytest.raises(ValueError, match=r"line 1: .*--delimiter=tab and --column"):
+        read("x.txt", text)
+    assert read("x.txt", text, column="2").words == characters(CODES)
+
+
 @pytest.mark.parametrize("units", [",,s", ",,(ms)", "-,,-", "[no],[text],[s]"])
 def test_a_row_of_units_is_no_sequence(read, units):
     rows = [f"{n},{trace},{n}.5" for n, trace in enumerate(TRACES)]
@@ -158,8 +199,11 @@ def test_a_table_in_a_text_file_is_never_read_as_symbols(read, text):
         lambda word: '"' + json.dumps(word).replace('"', '""') + '"',
         lambda word: str(list(word)).replace(",", ""),
         lambda word: '"[' + ", ".join(word) + ']"',
+        lambda word: f'"{list(np.array(word))}"',
+        lambda word: '"{' + ",".join(word) + '}"',
+        lambda word: '"c(""' + '"", ""'.join(word) + '"")"',
     ],
-    ids=["list", "tuple", "json", "numpy", "spark"],
+    ids=["list", "tuple", "json", "numpy", "spark", "numpy's items", "postgres", "r"],
 )
 @pytest.mark.parametrize("header", [",events", ",0"])
 def test_cells_that_spell_lists_are_lists(read, header, render):
@@ -173,12 +217,17 @@ def test_each_element_of_a_json_array_is_a_sequence(read, values, indent):
     assert read("x.json", json.dumps(values, indent=indent)).words == TOKENS
 
 
+def test_a_printed_list_of_lists_is_not_one_sequence(read):
+    with pytest.raises(ValueError, match="line 1: this is not valid JSON"):
+        read("x.txt", str(list(map(list, TOKENS))))
+
+
 def test_a_json_array_may_be_longer_than_a_line(read):
     assert read("x.json", json.dumps(TOKENS * 5_000)).words == TOKENS * 5_000
     assert read("x.json", lines(map(json.dumps, TOKENS))).words == TOKENS
 
 
-@pytest.mark.parametrize("mark", ["|", " | ", "\xa0", "\u2003", " -> ", "→", ";"])
+@pytest.mark.parametrize("mark", ["|", " | ", "\xa0", "\u2003", " -> ", "→", ";", " => ", "、"])
 @pytest.mark.parametrize("form", ["{}", '"{}"', "'{}'"])
 def test_tokens_are_found_between_any_usual_mark_and_inside_quotes(read, mark, form):
     assert read("x.txt", lines(form.format(mark.join(word)) for word in TOKENS)).words == TOKENS
@@ -208,7 +257,7 @@ def test_a_line_of_free_text_leaves_the_rest_as_tokens(read, at, note):
     assert read("x.txt", lines(texts)).words == tuple(tuple(text.split()) for text in texts)
 
 
-@pytest.mark.parametrize("form", ["{}:{}", "{} : {}", "{}\t{}", "{},{}"])
+@pytest.mark.parametrize("form", ["{}:{}", "{} : {}", "{}\t{}", "{},{}", "{} {}"])
 def test_a_label_after_each_line_is_no_symbol(read, form):
     rows = [form.format(*row) for row in [("ab", True), ("ba", False), ("abab", True)]]
     assert read("x.txt", lines(rows)).words == characters(["ab", "abab"])

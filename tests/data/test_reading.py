@@ -182,7 +182,7 @@ def test_an_event_that_is_typed_in_two_ways_gets_a_warning(read):
         ("x.csv", "a;b\n1;2\n", {"column": "c"}, "line 1: no column is named 'c'.*'a', 'b'"),
         ("x.csv", "a,a\n1,2\n", {"column": "a"}, "line 1: 2 columns are named"),
         ("x.csv", 'a,b\n"1\n1",2\n1,2,3\n', {"column": "a"}, "line 4: .*more than .*2 cells"),
-        ("x.csv", "a,b\n1,2\n(1 row)\n", {"column": "b"}, "line 3: .*2 cells, but .* has 1"),
+        ("x.csv", "a,b\n1,2\nsee below\n", {"column": "b"}, "line 3: .*2 cells, but .* has 1"),
         ("x.csv", 'a,b\n1,2\n"1,2\n1,2\n', {"column": "a"}, "line 3: .*not valid CSV"),
         ("x.csv", "a,label\nx,1\ny,spam\n", {}, "line 3: the label 'spam'"),
         ("x.csv", "k,e\n1,a\n,b\n", {"group_by": "k"}, "line 3: 'k' is empty"),

@@ -11,17 +11,17 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
 
-from lamfa_jax.data.reading import LABEL, LineError, folded, unnamed
+from lamfa_jax.data.reading import DELIMITERS, LABEL, LineError, folded, unnamed
 from lamfa_jax.data.source import Source
 
 HEADER_LINES = 20  # A title and the details of an export may stand above the header.
-_DELIMITERS = ("tab", ";", ",", "|")
 _USUAL = re.compile(
     r"(?i)(\w+_)?((seq(uence)?|trace|string|name)s?|steps|events|actions|activities)"
     r"|(text|word|value|event|action|activity|code|data|label|id)s?"
 )
 _PANDAS = ["", "0"]  # The header of a series with no name.
 _UNIT = re.compile(r"\(.*\)|\[.*\]|-")
+_RULE = re.compile(r"[-:+ ]*---[-:+ ]*")  # As Markdown and SQL shells draw below a header.
 _FEW_LETTERS = 10  # With more, any word can be spelled, so spelling one says nothing.
 _RARE = 0.02  # Of the lines. If more of them are odd, being odd says nothing.
 
@@ -70,13 +70,14 @@ def skip_header(source: Source) -> tuple[int, str, list[str]]:
     if now.header and not line:
         line = last = doubt or next((n for n in rows if n > last), 0)
     elif doubt:
-        cause = "may be a header or a sequence; give --header or --noheader"
+        above = ", or --column if the header stands above it" * (doubt > min(rows))
+        cause = f"may be a header or a sequence; give --header or --noheader{above}"
         raise LineError(doubt, f"{' '.join(rows[doubt])[:60]!r} {cause}")
     texts, below = dict(source.head()), [n for n in rows if n > last]
     delimiter, names = _cut(texts.get(line or min(below, default=0), ""), source)
     if not line:
         names = [str(n) for n in range(1, 1 + max((len(rows[n]) for n in below), default=1))]
-    elif len(names) > 1 and _are_units([rows[n] for n in below]):
+    elif _are_units([rows[n] for n in below], len(names)):
         last = below.pop(0)
     if len(names) == 1 and not now.delimiter:  # What cuts a row is then its separator.
         text = "".join(texts[n] for n in below)
@@ -94,7 +95,7 @@ def _rows(source: Source, least: int = 1) -> Rows:
 def _cut(text: str, source: Source) -> tuple[str, list[str]]:
     """The delimiter that cuts a line into the most cells, and those up to the last filled one."""
     cuts, text = {}, text[: csv.field_size_limit()]
-    for name in [source.reading.delimiter] if source.reading.delimiter else _DELIMITERS:
+    for name in [source.reading.delimiter] if source.reading.delimiter else DELIMITERS:
         cuts[name] = next(csv.reader([text], delimiter=unnamed(name), skipinitialspace=True), [])
     name = max(cuts, key=lambda name: len(cuts[name]))
     cells = [cell.strip() for cell in cuts[name]]
@@ -135,7 +136,7 @@ def _top(rows: Rows, source: Source, table: bool) -> tuple[int, int, int]:
         if wide and even and (table or (odd and not source.alphabet)):
             return line, line, 0  # No row is lost unseen, as `--column` has to name one of these.
         sure = odd and not source.alphabet  # A line that breaks the rule must not pass as a title.
-        if sure and " " in text and _is_title(text, lines[at:], table):
+        if sure and " " in text and _is_title(text, lines[at:]):
             header, last, doubt = 0, lines[at + 1] - 1, 0
         elif sure and table and not header and _is_name(text, body):
             header, last, doubt = line, line, 0
@@ -171,11 +172,11 @@ def _is_data(text: str, body: Sequence[str], alphabet: Collection[str], odd: boo
     return bool(coded) or (set(text) <= letters and len(letters) <= _FEW_LETTERS)
 
 
-def _is_title(text: str, lines: Sequence[int], table: bool) -> bool:
-    """Whether an odd line is a comment, a table's caption, or above one of few blank rows."""
+def _is_title(text: str, lines: Sequence[int]) -> bool:
+    """Whether an odd line is a comment, or above one of few blank rows."""
     gaps = [after - before > 1 for before, after in itertools.pairwise(lines)]
     set_off = gaps[0] and 2 * sum(gaps) < len(gaps)
-    return set_off or text.startswith("#") or (table and text[:2].istitle())
+    return set_off or text.startswith("#")
 
 
 def _is_name(text: str, body: Sequence[str]) -> bool:
@@ -184,14 +185,15 @@ def _is_name(text: str, body: Sequence[str]) -> bool:
     return text.isidentifier() and not (tokens or text.isupper()) and _is_odd(set, text, body)
 
 
-def _are_units(rows: Sequence[list[str]]) -> bool:
-    """Whether each filled cell of the first row is a word above numbers, or alone in brackets."""
+def _are_units(rows: Sequence[list[str]], width: int) -> bool:
+    """Whether the first row is a ruled line, or words above numbers and alone in brackets."""
 
     def is_unit(cell: str, *below: str) -> bool:
         numbers = re.sub(r"\W", "", "".join(below)).isdigit()
         bracketed = _UNIT.fullmatch(cell) and not any(map(_UNIT.fullmatch, below))
         return not cell or bool(bracketed) or (numbers and not re.search(r"\b\d", cell))
 
-    return len(rows) > 2 and all(
-        itertools.starmap(is_unit, itertools.zip_longest(*rows, fillvalue=""))
-    )
+    if [bool(_RULE.fullmatch("".join(row))) for row in rows[:2]] == [True, False]:
+        return True
+    columns = itertools.zip_longest(*rows, fillvalue="")
+    return width > 1 and len(rows) > 2 and all(itertools.starmap(is_unit, columns))

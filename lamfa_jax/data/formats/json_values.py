@@ -10,7 +10,7 @@ from typing import Any
 from lamfa_jax.data.reading import LABEL, SEQUENCE, Batch, LineError, Table, folded
 from lamfa_jax.data.source import MAX_ARRAY, Source
 
-_ARRAY_START = re.compile(r'\s*\[(\s*[\[{][\s\[\],]*["\d]|\s*\n\s*")')
+_ARRAY_START = re.compile(r'\s*\[(\s*[\[{][\s\[\],]*["\'\d]|\s*\n\s*")')
 
 
 def is_array(source: Source) -> bool:

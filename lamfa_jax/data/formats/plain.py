@@ -7,8 +7,12 @@ from lamfa_jax.data.labels import ACCEPTED, NEEDS_LABELS, REJECTED, plain_label
 from lamfa_jax.data.reading import LABEL, SEQUENCE, Batch, LineError, Table
 from lamfa_jax.data.source import Source
 
-# The label follows the last colon, or else the line's only tab, comma or semicolon.
-_LABELLED = re.compile(r"(.*(?=:)|[^\t]*(?=\t)|[^,]*(?=,)|[^;]*(?=;))(.)([^:\t,;]*)\s*")
+# The label follows the last colon, or else the line's only tab, comma or semicolon. A space will
+# do before the line's only True or False.
+_LABELLED = re.compile(
+    r"(.*(?=:)|[^\t]*(?=\t)|[^,]*(?=,)|[^;]*(?=;)|(?:(?!True|False).)*(?= (?:True|False)\s*$))"
+    r"(.)([^:\t,;]*)\s*"
+)
 
 
 def read_lines(source: Source) -> Table:

@@ -19,7 +19,7 @@ _RAGGED: Any = {
     "extra_columns": "ignore",
     "truncate_ragged_lines": True,
 }
-_FOOTERS = ["Total", "```"]  # How a spreadsheet and a Markdown page end a table.
+_FOOTERS = r"^(Total|```|\(\d+ rows?( affected)?\))$"  # Of spreadsheets, Markdown and SQL shells.
 _QUOTED = '"(?:[^"]++|"")*+"'
 
 
@@ -53,7 +53,7 @@ def _batches(source: Source, header: int, delimiter: str, names: list[str]) -> I
     filled = pl.any_horizontal(cells != "", "quotes")
     quotes = (pl.col("0") == "").alias("quotes") & (len(names) == 1)
     again = pl.all_horizontal(pl.col(key) == name for key, name in zip(keys, names, strict=False))
-    footer = pl.col("0").is_in(_FOOTERS)
+    footer = pl.col("0").str.contains(_FOOTERS)
     footer &= (footer.sum() == 1) & (pl.col("line") == pl.col("line").max())
     for first, block in _whole_rows(source, delimiter):
         frame = pl.read_csv(
