@@ -120,6 +120,7 @@ class Settings:
     max_states: int
     max_nodes: int
     used_is_valid: bool  # The paper's selection rule saw the true language.
+    stop: str | None = None  # For a model of text, the string before which a word also ends.
 
     def describe_tokens(self) -> str:
         start = "no start token" if self.bos_id is None else f"start id {self.bos_id}"
@@ -176,7 +177,10 @@ class Result(BaseResult):
             yield "selection", "the paper's rule, by valid rate: it saw the true language"
         yield from (("note", note) for note in self.notes)
         yield "tokens", settings.describe_tokens()
-        if settings.eos_ids and ("eos_id" in settings.assumed or fit.truncated > 0.5):
+        if settings.stop is not None:
+            if fit.truncated > 0.5:
+                yield "", "most words go on: raise max_len, or give a stop that comes sooner"
+        elif settings.eos_ids and ("eos_id" in settings.assumed or fit.truncated > 0.5):
             yield "", "if the model has no end token, pass eos_id=None, and length=n for words of n"
         calls = counted(self.model_calls, "model call")
         yield "time", f"{self.seconds:.1f} s and {calls}, by method {settings.method}"

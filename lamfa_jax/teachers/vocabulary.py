@@ -36,6 +36,7 @@ class Framing:
     eos_ids: tuple[int, ...]
     prompt: tuple[int, ...]
     assumed: tuple[str, ...]
+    stop: str | None = None  # For a model of text, the string before which a word also ends.
 
     @property
     def lead(self) -> tuple[int, ...]:

@@ -66,6 +66,8 @@ def test_what_is_unusual_is_reported(changes, expected):
         ({"truncated": 0.9}, True),
         ({"truncated": 0.2}, False),
         ({"truncated": 0.9, "eos_ids": ()}, False),
+        ({"truncated": 0.9, "stop": "\n"}, False),
+        ({"truncated": 0.9, "stop": ""}, False),
     ],
 )
 def test_a_doubtful_end_token_names_the_way_out(changes, advised):

@@ -1,5 +1,6 @@
 """Hugging Face models, built here, against sums over token sequences and plain sampling."""
 
+import inspect
 import json
 import random
 import re
@@ -155,6 +156,26 @@ def test_mixed_lengths_in_a_batch_match_one_at_a_time(kind, more, dtype, as_tree
         for row in rows:
             expected = next_probs(model, [3, 1, 4, *row])
             np.testing.assert_allclose(found[row], expected, atol=1e-5 if "32" in dtype else 0.03)
+
+
+def test_trees_are_read_whatever_a_model_calls_its_cache():
+    model = tiny(9)
+    forward = model.forward
+    name = "cache" if "cache" in inspect.signature(forward).parameters else "past_key_values"
+
+    def earlier(ids, past_key_values=None, **more):
+        return forward(ids, **more | {name: past_key_values})
+
+    model.forward = earlier
+    assert token_reader.TokenReader(model, (3, 1, 4)).reads_trees
+
+
+def test_prose_that_outruns_max_len_gets_advice_about_its_stop():
+    tokenizer = byte_tokenizer()
+    adapted = from_hf(tiny(len(tokenizer), n_positions=8), tokenizer, prompt="a\n", stop="")
+    result = extract_dfa(*adapted, max_len=2, num_samples=100)
+    assert result.fit.truncated > 0.5 and result.settings.stop == ""
+    assert "give a stop" in result.summary() and "eos_id" not in result.summary()
 
 
 def test_the_prompt_and_each_token_are_read_once():

@@ -47,7 +47,7 @@ def from_hf(
     model, tokenizer = load(model, tokenizer)
     start = time.monotonic()
     end = start + (time_limit or math.inf)
-    framing = _framing(model, tokenizer, prompt)
+    framing = _framing(model, tokenizer, prompt, stop)
     byte_model = _byte_model(model, tokenizer, prompt, framing)
     symbols, max_len = choose_alphabet(byte_model, stop.encode(), lambda: time.monotonic() > end)
     if not symbols:
@@ -126,7 +126,7 @@ def _context(model: Any) -> float:
     return min((size for size in stated if size > 0), default=math.inf)
 
 
-def _framing(model: Any, tokenizer: Any, prompt: str) -> Framing:
+def _framing(model: Any, tokenizer: Any, prompt: str, stop: str) -> Framing:
     """The ids that the tokenizer gives the prompt, less those that it adds after a whole text."""
     tokens = tokenizer.encode(prompt, add_special_tokens=False, verbose=False)
     starts = _start_tokens(tokenizer)
@@ -139,7 +139,7 @@ def _framing(model: Any, tokenizer: Any, prompt: str) -> Framing:
     configured = getattr(model.generation_config, "eos_token_id", None)
     ids = [tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
     eos_ids = tuple(sorted({token for token in ids if token is not None}))
-    return Framing(starts[0] if starts else None, eos_ids, (*starts[1:], *tokens), assumed=())
+    return Framing(starts[0] if starts else None, eos_ids, (*starts[1:], *tokens), (), stop)
 
 
 def _start_tokens(tokenizer: Any) -> list[int]:

@@ -39,7 +39,9 @@ class TokenReader:
         self._model, self._cache_bytes = model, cache_bytes
         self._prompt = prompt
         self._device = device_of(model)
-        self._selects = "logits_to_keep" in inspect.signature(model.forward).parameters
+        accepted = inspect.signature(model.forward).parameters
+        self._selects = "logits_to_keep" in accepted
+        self._cache_name = "cache" if "cache" in accepted else "past_key_values"  # By version.
         self._past: list[torch.Tensor] = []  # The prompt's [H, P, D]: each layer's keys and values.
         self._cache: collections.OrderedDict[Tokens, torch.Tensor] = collections.OrderedDict()
         self._deepest: float = 0  # The most tokens after the prompt that a tree may have.
@@ -101,14 +103,15 @@ class TokenReader:
         """Lets the model skip all logits but those of the `last` tokens."""
         return {"logits_to_keep": last} if self._selects else {}
 
+    def _using(self, cache: Any) -> dict[str, Any]:
+        return {self._cache_name: cache, "use_cache": True}
+
     def _try_trees(self) -> None:
         """Has the model make a cache of the prompt, and read a small tree in two batches."""
         try:
             cache = transformers.DynamicCache(config=self._model.config)
             window = min(getattr(layer, "sliding_window", math.inf) for layer in cache.layers)
-            self._model(
-                self._tensor([self._prompt]), cache=cache, use_cache=True, **self._keeping(1)
-            )
+            self._model(self._tensor([self._prompt]), **self._using(cache), **self._keeping(1))
             self._past = _parts(cache)
         except Exception:  # Each kind of model refuses a cache in its own way.
             return
@@ -150,8 +153,7 @@ class TokenReader:
             self._tensor([[node[-1] for node in new]]),
             position_ids=self._tensor([[len(self._prompt) + len(node) - 1 for node in new]]),
             attention_mask=self._mask(old, new),
-            cache=cache,
-            use_cache=True,
+            **self._using(cache),
             **self._keeping(len(batch)),
         )
         self._remember(new, cache)
