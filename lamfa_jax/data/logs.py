@@ -60,6 +60,8 @@ class Log:
         names = {"event": reading.column, "group": reading.group_by, LABEL: label}
         names |= {f"time {name}": name for name in self.times}
         cells = {key: _texts(columns[n]) for key, n in names.items() if n and n in columns}
+        if not (reading.keep_spaces or reading.delimiter):  # Cells of CSV come trimmed.
+            cells = {key: texts.str.strip_chars() for key, texts in cells.items()}
         frame = pl.DataFrame({"line": lines, **cells})
         for key in ("group", "event"):
             for line in frame["line"].filter(frame[key] == ""):

@@ -44,9 +44,11 @@ def split_output(output: Any, leading: tuple[int, ...]) -> tuple[Array, Array | 
                 "Wrap it in a function that picks them out"
             )
         if tuple(part.shape[:-1]) != leading or not part.shape[-1]:
+            swapped = tuple(part.shape[:-1]) == leading[::-1] != leading
+            advice = ". They have time first: swap their first two axes" * swapped
             raise ModelError(
                 f"the model returned {name} of shape {list(part.shape)} for tokens of shape "
-                f"{list(leading)}; expected {expected}"
+                f"{list(leading)}; expected {expected}{advice}"
             )
     if "float" not in str(parts[0].dtype):
         raise ModelError(f"the model returned logits of type {parts[0].dtype}; expected floats")

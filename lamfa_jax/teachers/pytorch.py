@@ -62,21 +62,23 @@ def device_of(module: Any) -> Any:
 def evaluating(module: Any) -> Iterator[None]:
     """Turns dropout and gradients off, and afterwards leaves the module as it was.
 
-    A module's own `train` may change its weights, as LoRA layers merge theirs. So the modes are
-    restored through `train`, and then the weights, which that gives back only up to rounding.
+    A module's own `train` may change its weights, as LoRA layers merge theirs, or freeze them.
+    So the modes are restored through `train`, and then the weights and buffers, which that gives
+    back only up to rounding.
     """
     modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]
     changing = (part for part, training in modes if training and _has_own_train(part))
-    weights = {id(tensor): tensor for part in changing for tensor in part.parameters()}
-    saved = [(tensor, tensor.data.clone()) for tensor in weights.values()]
+    weights = {id(x): x for part in changing for x in (*part.parameters(), *part.buffers())}
+    saved = [(tensor, tensor.data.clone(), tensor.requires_grad) for tensor in weights.values()]
     try:
         _set_modes([(part, False) for part, _ in modes])
         with import_extra("torch", "torch").no_grad():
             yield
     finally:
         _set_modes(modes)
-        for tensor, values in saved:
+        for tensor, values, learns in saved:
             tensor.data.copy_(values)
+            tensor.requires_grad_(learns)
 
 
 def _has_own_train(part: Any) -> bool:

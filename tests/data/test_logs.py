@@ -126,6 +126,12 @@ def test_json_and_parquet_logs_are_ordered_too(read, tmp_path):
     assert read("x.parquet", (tmp_path / "saved").read_bytes(), **LOG).words == WORDS[::-1]
 
 
+def test_spaces_around_a_value_of_json_are_dropped_as_around_a_cell(read):
+    text = '{"session": "a", "event": "x "}\n{"session": "a ", "event": "y"}\n'
+    assert read("x.jsonl", text, **LOG).words == (("x", "y"),)
+    assert read("x.jsonl", text, keep_spaces=True, **LOG).words == (("x ",), ("y",))
+
+
 def test_numbers_that_are_no_times_order_nothing(read):
     rng = random.Random(0)
     rows = [

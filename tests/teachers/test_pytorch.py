@@ -50,6 +50,29 @@ def test_a_module_whose_train_changes_it_is_left_as_it_was(training):
     assert (module[0].merged, module[0].training) == (not training, training)
 
 
+def test_buffers_and_frozen_weights_are_left_as_they_were():
+    class Thawing(Bigram):
+        def train(self, mode=True):
+            self.requires_grad_(mode)
+            self.scale += -1e4 if mode else 1e4
+            return super().train(mode)
+
+    module = Thawing().requires_grad_(False)
+    module.register_buffer("scale", torch.tensor(0.1))
+    from_torch(module, **IDS)[1](module, np.array([[1, 2]]))
+    assert module.scale == torch.tensor(0.1) and not module.table.weight.requires_grad
+
+
+def test_logits_with_time_first_are_named():
+    class TimeFirst(Bigram):
+        def forward(self, tokens):
+            return super().forward(tokens.T)
+
+    module, model = from_torch(TimeFirst(), **IDS)
+    with pytest.raises(ValueError, match="They have time first"):
+        teacher_of(model, module)
+
+
 class LikeNanoGPT(Bigram):
     def forward(self, tokens, targets=None):
         logits = super().forward(tokens)
