@@ -46,7 +46,7 @@ ABLATIONS = {
     **{
         f"{base}-{part}": dataclasses.replace(METHODS[base], without=(part,))
         for base in ("auto", "faithful")
-        for part in ablation.STEPS
+        for part in ablation.PARTS
     },
 }
 SGD_PARTS = (NETWORK, "lamfa", "auto")

@@ -20,14 +20,14 @@ from lamfa_jax.kernels.kmeans import Points, nearest_centers
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.kernels.seeding import Seeding
-from lamfa_jax.learners.clustering import cluster_nodes
-from lamfa_jax.learners.options import Options
+from lamfa_jax.learners.lamfa.clustering import cluster_nodes
+from lamfa_jax.learners.options import NUM_SAMPLES, Options
 from lamfa_jax.models.api import ModelConfig, TrainConfig, fit, load
 from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
 
 MODEL = ModelConfig("gpt_nano")
-SAMPLES = Options.num_samples
+SAMPLES = NUM_SAMPLES
 POINTS, WIDTH, K = 200_000, 48, 64  # Of the standard normal points.
 _SIDE, _STEPS, _SYMBOLS = 2_048, 10, 12  # For the kernels.
 

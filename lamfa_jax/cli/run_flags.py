@@ -106,7 +106,7 @@ EXTRACTION = Group(
         "method": "auto, lamfa (the paper's), or kmeans (the paper's, without merging).",
         "select": "simple gives the rule; faithful adds states while they fit the model's "
         "probabilities better.",
-        "num_samples": "Strings to sample from the model.",
+        "num_samples": "Strings to sample from the model. By default 1,000 or 10,000, by method.",
         "min_prob": "Forbid steps no likelier than this. By default the method picks the cut.",
         "time_limit": "Seconds for extraction, compilation included; inf for no limit.",
         "max_states": "The most states to try.",

@@ -14,7 +14,7 @@ from lamfa_jax.teachers.teacher import Teacher
 MAX_FEATURE_VALUES = 2**25  # Features are kept for the shortest prefixes, up to 128 MB.
 MAX_PROBABILITIES = 2**27  # Nodes times symbols: 512 MB.
 EXACT_DEPTH = 12
-_NARROWEST = 512
+NARROWEST = 256  # No level is thinned to fewer prefixes.
 _FLOPS_PER_TEXT = 5e8  # What one sample of a model of text may cost.
 
 
@@ -79,10 +79,10 @@ def sample_tree(
 def _width(num_samples: int, depth: int, num_symbols: int) -> int:
     """The most nodes on a level. Long prefixes cost most and tell least; wide rows take memory."""
     share = (1 if depth <= EXACT_DEPTH else 4 / depth) * min(1, 64 / num_symbols)
-    return max(int(num_samples * share), _NARROWEST, 2 * num_symbols)
+    return max(int(num_samples * share), NARROWEST, 2 * num_symbols)
 
 
 def _affordable_width(num_samples: int, going: float, teacher: Teacher) -> int:
     """The same for a costly model of text, whose few long words would take most of the time."""
     nodes = num_samples * _FLOPS_PER_TEXT / teacher.flops_per_token
-    return max(int(going * nodes / teacher.max_len), _NARROWEST // 2 if going > 0.5 else 64)
+    return max(int(going * nodes / teacher.max_len), NARROWEST if going > 0.5 else 64)

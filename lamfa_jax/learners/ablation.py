@@ -1,32 +1,35 @@
-"""Leaves steps out of the default method, to measure what each is worth. Not a public interface."""
+"""Leaves parts out of the default method, to measure what each is worth. Not a public interface."""
 
 import contextlib
 import contextvars
 from collections.abc import Iterator
 
-STEPS = {
-    "clusters": "the start from k-means on the hidden states",
-    "behaviour": "the start from how prefixes behave on the suffixes they share",
-    "polish": "sending each edge to its best target",
-    "merge": "merging states down to one, which fills the frontier",
+PARTS = {
+    "flat": "the cut just above a flat floor",
+    "symbols": "a cut for each symbol",
+    "refit": "centring the cuts between the states' margins",
+    "crispness": "taking a clear-cut model at its word",
+    "suffixes": "random suffixes for each new state",
+    "tests": "tests of each edge",
+    "separation": "suffixes that tell like states apart",
+    "sweep": "all short prefixes",
+    "reach": "keeping to the model's own lengths",
+    "redirect": "redirecting edges",
+    "merge": "merging states",
     "split": "splitting states",
-    "questions": "learning states by questioning the model",
-    "gap": "finding the cut in a gap of the log-probabilities; without it the cut is 0.02",
-    "votes": "hardening by a vote of each state's visits; without it, by their mean probability",
-    "knee": "choosing the rule at the knee of the mismatch; without it, by a price in KL",
-    "challenge": "testing the chosen rule against its rivals on the model",
-    "repair": "merging idle states away, and asking the model where rare edges lead",
+    "noise": "a price that rises with the noise",
+    "length": "leaving out a length limit",
+    "tolerance": "faithful states from the discrimination tree",
 }
-FIXED_CUT = 0.02
 
 _left_out = contextvars.ContextVar[frozenset[str]]("left_out", default=frozenset())
 
 
 @contextlib.contextmanager
 def without(*names: str) -> Iterator[None]:
-    """Inside, `extract_dfa` skips these `STEPS`."""
-    if unknown := sorted(set(names) - set(STEPS)):
-        raise ValueError(f"unknown step {unknown[0]!r}; the steps are {', '.join(STEPS)}")
+    """Inside, `extract_dfa` skips these `PARTS`."""
+    if unknown := sorted(set(names) - set(PARTS)):
+        raise ValueError(f"unknown part {unknown[0]!r}; the parts are {', '.join(PARTS)}")
     token = _left_out.set(_left_out.get() | set(names))
     try:
         yield
@@ -34,6 +37,6 @@ def without(*names: str) -> Iterator[None]:
         _left_out.reset(token)
 
 
-def runs(step: str) -> bool:
-    """Whether this one of the `STEPS` is to be taken."""
-    return step not in _left_out.get()
+def runs(part: str) -> bool:
+    """Whether this one of the `PARTS` is to run."""
+    return part not in _left_out.get()

@@ -10,17 +10,18 @@ from jax.sharding import Mesh
 
 from lamfa_jax.checks import check_count
 from lamfa_jax.devices import choose_devices
-from lamfa_jax.learners import covering
-from lamfa_jax.learners.auto import extract_auto
-from lamfa_jax.learners.evidence import checked_result, counting_pruned
+from lamfa_jax.learners.assessment.result import assess
+from lamfa_jax.learners.auto.covering import extract_covering, has_gap, with_first_cut
+from lamfa_jax.learners.auto.selection import extract_auto
+from lamfa_jax.learners.extraction import begin
+from lamfa_jax.learners.lamfa.paper import IsValid, extract_paper
 from lamfa_jax.learners.limits import FRESH_SAMPLING, Limits
 from lamfa_jax.learners.options import MAX_BATCH, Options, PaperOptions
-from lamfa_jax.learners.paper import IsValid, extract_paper
-from lamfa_jax.learners.study import begin_study
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.result import Result, Settings
-from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN, make_teacher
-from lamfa_jax.teachers.language_model import LanguageModel, TextModel
+from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN as DEFAULT_MAX_LEN
+from lamfa_jax.teachers.inspection import make_teacher
+from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.placement import mesh_of
 from lamfa_jax.teachers.sampling import narrowed
 from lamfa_jax.teachers.teacher import Teacher
@@ -39,7 +40,7 @@ def extract_dfa(
     prompt: Sequence[int] = (),
     max_len: int | None = None,
     length: int | None = None,
-    num_samples: int = Options.num_samples,
+    num_samples: int | None = None,
     seed: int = Options.seed,
     method: str = Options.method,
     select: str = Options.select,
@@ -67,7 +68,8 @@ def extract_dfa(
       prompt: Token ids that the model reads before every word.
       max_len: The longest word to sample; by default 88, or less to fit the model's context.
       length: With `eos_id=None`, words end at this many symbols.
-      num_samples: How many strings to draw from the model.
+      num_samples: How many strings to draw from the model. By default 1,000 where the rule is
+        learned by asking the model, and 10,000 where the answer rests on the sample.
       seed: The same seed gives the same result, unless the time limit ends the run.
       method: "auto", "lamfa" (the paper's loop) or "kmeans" (that loop without merging).
       select: "simple" for the rule, or "faithful" for the closest probabilistic automaton.
@@ -88,6 +90,7 @@ def extract_dfa(
       ValueError: For a bad argument, or a model that returns NaN or a wrong shape, is
         random, sees later tokens, or has a context shorter than an explicit `max_len`.
     """
+    model = apply_fn if isinstance(apply_fn, LanguageModel) else None
     options = Options(
         num_samples=num_samples,
         seed=seed,
@@ -99,7 +102,6 @@ def extract_dfa(
         max_nodes=max_nodes,
     )
     progress = progress or silent
-    model = apply_fn if isinstance(apply_fn, LanguageModel) else None
     framing = resolve_framing(model, bos_id, eos_id, prompt)
     _check_method(method, is_valid, paper)
     longest = _longest_prefix(max_len, length, endless=not framing.eos_ids)
@@ -109,59 +111,46 @@ def extract_dfa(
     limits = Limits(time_limit, choose_devices(mesh).agreed)
     progress("inspecting", 0, 1)
     teacher = make_teacher(
-        params, apply_fn, symbols, framing, longest, batch_size=batch_size, mesh=mesh
+        params,
+        apply_fn,
+        symbols,
+        framing,
+        longest,
+        batch_size=batch_size,
+        mesh=mesh,
+        expired=limits.expired,
     )
-    notes = []
-    declared = model is not None and (model.context is not None or isinstance(model, TextModel))
-    if longest is None and teacher.max_len < DEFAULT_MAX_LEN and not declared:
-        lowered = f"max_len was lowered to {teacher.max_len}"
-        notes.append(f"the model fails on longer rows, so {lowered}")
     settings = _settings(options, teacher, length, used_is_valid=is_valid is not None)
-    with jax.set_mesh(None):  # The caller's mesh is for the model, not for our own kernels.
-        return _extract(teacher, options, limits, progress, settings, notes, paper, is_valid)
-
-
-def _extract(
-    teacher: Teacher,
-    options: Options,
-    limits: Limits,
-    progress: Progress,
-    settings: Settings,
-    notes: list[str],
-    paper: PaperOptions | None,
-    is_valid: IsValid | None,
-) -> Result:
     all_symbols = teacher.num_symbols
-    if all_symbols > MAX_SYMBOLS:
-        limits.enter(FRESH_SAMPLING / 2)
-        progress("narrowing", 0, 1)
-        teacher = narrowed(options.seed, teacher, limits.expired)
-    pruned = all_symbols > MAX_SYMBOLS or isinstance(teacher.runner.apply_fn, TextModel)
-    study = begin_study(teacher, options, limits, progress)
-    gapless = pruned and not covering.has_gap(study)
-    if gapless and options.min_prob is None:
-        study = covering.with_first_cut(study)
-    if gapless and (options.method, options.select) == ("auto", "simple"):
-        study, answer = covering.extract_covering(study)
-    elif options.method == "auto":
-        answer = extract_auto(study)
-    else:
-        answer = extract_paper(study, paper or PaperOptions(), is_valid, settings.length)
-    if study.cut.lower:
-        notes.append(
-            f"some steps of probability {study.cut.lower:g} to {study.cut.value:g} were taken "
-            f"for noise; if they are legal, pass min_prob={study.cut.lower:g}"
-        )
-    result = checked_result(study, answer, settings, notes)
-    return counting_pruned(result, study, answer, all_symbols) if pruned else result
+    with jax.set_mesh(None):  # The caller's mesh is for the model, not for our own kernels.
+        if all_symbols > MAX_SYMBOLS:
+            limits.enter(FRESH_SAMPLING / 2)
+            progress("narrowing", 0, 1)
+            teacher = narrowed(options.seed, teacher, limits.expired)
+        run = begin(teacher, options, limits, progress)
+        gapless = (all_symbols > MAX_SYMBOLS or teacher.spells_text) and not has_gap(run)
+        if gapless and min_prob is None:
+            run = with_first_cut(run)
+        if method != "auto":
+            answer = extract_paper(run, paper or PaperOptions(), is_valid, length)
+        elif gapless:
+            run, answer = extract_covering(run)
+        else:
+            answer = extract_auto(run)
+        return assess(run, answer, settings, all_symbols)
 
 
 def _settings(
     options: Options, teacher: Teacher, length: int | None, *, used_is_valid: bool
 ) -> Settings:
+    text = teacher.text  # Its own start and end tokens say more than those of its characters.
+    framing = (
+        text.framing if text and text.framing.eos_ids and not teacher.endless else teacher.framing
+    )
     values = {
         **dataclasses.asdict(options),
-        **dataclasses.asdict(teacher.framing),
+        **dataclasses.asdict(framing),
+        "num_samples": options.sample_sizes(teacher.spells_text)[0],
         "max_len": teacher.max_len if length is None else length,
         "length": length,
         "used_is_valid": used_is_valid,

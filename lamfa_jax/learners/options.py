@@ -9,8 +9,10 @@ from lamfa_jax.checks import check_count
 METHODS = ("auto", "lamfa", "kmeans")
 SELECTIONS = ("simple", "faithful")
 
+NUM_SAMPLES = 10_000  # The default where the answer rests on the sample...
+FEW_SAMPLES = 1_000  # ...and where it only shows the cuts and the usual lengths.
 MAX_SAMPLES = 100_000_000
-MAX_STATES = 2_000
+MAX_STATES = 20_000
 MAX_CLUSTERS = 256
 MAX_BATCH = 2**20
 
@@ -27,20 +29,27 @@ def _check_number(name: str, value: Any, *, above_zero: bool, below: float | Non
 class Options:
     """The arguments of `extract_dfa` that do not describe the model."""
 
-    num_samples: int = 10_000
+    num_samples: int | None = None
     seed: int = 0
     method: str = "auto"
     select: str = "simple"
     min_prob: float | None = None
     time_limit: float | None = 300.0
-    max_states: int = 256
+    max_states: int = MAX_STATES
     max_nodes: int = 1_000_000
+
+    def sample_sizes(self, costly: bool) -> tuple[int, int]:
+        """The strings to fit on, and those to score on. A `costly` model is asked little else."""
+        asks = (self.method, self.select) == ("auto", "simple") and not costly
+        count = self.num_samples or (FEW_SAMPLES if asks else NUM_SAMPLES)
+        return count, min(count, max(count // 5, 500), 20_000)
 
     def __post_init__(self) -> None:
         for name, choices in (("method", METHODS), ("select", SELECTIONS)):
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"unknown {name} {value!r}; the choices are {', '.join(choices)}")
-        check_count("num_samples", self.num_samples, 1, MAX_SAMPLES)
+        if self.num_samples is not None:
+            check_count("num_samples", self.num_samples, 1, MAX_SAMPLES)
         check_count("seed", self.seed, 0)
         check_count("max_states", self.max_states, 1, MAX_STATES)
         check_count("max_nodes", self.max_nodes, 1)

@@ -10,14 +10,6 @@ import pytest
 from experiments.paper import measures
 from experiments.paper.measures import Strings
 from lamfa_jax import DFA, PDFA
-from lamfa_jax.learners.limits import Limits
-from lamfa_jax.learners.options import Options, PaperOptions
-from lamfa_jax.learners.paper import clusters_by_valid_rate
-from lamfa_jax.learners.study import begin_study
-from lamfa_jax.progress import silent
-from lamfa_jax.teachers.inspection import make_teacher
-from lamfa_jax.teachers.known import play
-from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
 
 SYMBOLS = ("a", "b")
 PATTERNS = ["(a|b)*a", "(b|ab*a)+", "a(ba)*", "[ab]{2,3}"]
@@ -135,15 +127,3 @@ def test_a_string_cut_short_or_with_a_foreign_token_is_invalid():
     assert cut == pytest.approx(75, abs=0.2)
     foreign = measures.network_valid_rate(rng, reader(pdfa, 0.2), truth, start, 14, 1_000_000)
     assert foreign == pytest.approx(100 * 0.4 / 0.6, abs=0.2)
-
-
-def test_the_papers_selection_does_not_favour_stopping_early():
-    """Of two valid automata it keeps the smaller, although more of its strings pass max_len."""
-    probs = np.array([[1, 0, 0], [0, 0.1, 0.9], [1, 0, 0], [0, 0.95, 0.05]])
-    params, model = play(
-        PDFA(SYMBOLS, [[1, 1], [2, 2], [3, 3], [2, 2]], probs, probs > 0), jitter=0
-    )
-    teacher = make_teacher(params, model, None, resolve_framing(model, OMITTED, OMITTED, ()), 8)
-    study = begin_study(teacher, Options(method="lamfa"), Limits(None), silent)
-    found = clusters_by_valid_rate(study, PaperOptions(k=3), re.compile("a(ba)*").fullmatch)
-    assert list(map(len, found)) == [3, 2]

@@ -5,7 +5,6 @@ import pytest
 
 from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.prefix_tree import sum_rows
-from lamfa_jax.kernels.subtrees import SubtreeCosts
 from lamfa_jax.teachers import batching
 from tests.playing import names, step_probs, table_model, walk_tables
 from tests.teachers.teaching import PARITY, compilations, draw, recurrent_model, teacher_of
@@ -72,23 +71,3 @@ def test_thinning_keeps_sums():
 def test_sums_over_many_light_nodes_keep_their_precision():
     rows, weights = np.full((10**6, 1), 0.3, np.float32), np.full(10**6, 1e-5)
     assert sum_rows(np.zeros(10**6, int), rows, 1, weights).item() == pytest.approx(3, rel=1e-6)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_subtree_costs_are_the_sums_along_every_path(seed):
-    rng = np.random.default_rng(seed)
-    tree = draw(teacher_of(table_model([[0] * 5], [[0.1, 0, 0.3, 0.3, 0.3]]), max_len=6), 900).tree
-    size = int(rng.integers(1, 40))
-    delta, surprisal = rng.integers(size, size=(size, 3)), rng.random((size, 4))
-    counts = rng.random((len(tree), 4))
-    wanted = np.zeros((len(tree), size))
-    for node in range(len(tree)):
-        word, above = tree.word(node), node
-        for start in reversed(range(len(word) + 1)):
-            states = np.arange(size)
-            for symbol in word[start:]:
-                states = delta[states, symbol]
-            wanted[above] += surprisal[states] @ counts[node]
-            above = tree.parent[above]
-    assert np.bincount(tree.depth).max() > 256
-    np.testing.assert_allclose(SubtreeCosts(tree, counts)(delta, surprisal), wanted, rtol=1e-4)

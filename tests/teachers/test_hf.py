@@ -311,6 +311,10 @@ def test_a_model_of_prose_stops_within_one_call_once_time_is_up(monkeypatch, cal
         calls.clear()
         work(lambda: len(calls) >= calls_in_time)
         assert calls_in_time <= len(calls) <= calls_in_time + 1
+    calls.clear()
+    result = extract_dfa(*adapted, num_samples=200, time_limit=calls_in_time)
+    assert result.stop_reason == "time_limit"
+    assert len(calls) <= calls_in_time + 1
 
 
 @pytest.fixture(scope="module")

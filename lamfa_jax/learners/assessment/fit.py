@@ -1,18 +1,19 @@
-"""How close an automaton is to the model: on fresh samples, and by length."""
+"""How close an automaton is to the model, on fresh samples."""
 
 import numpy as np
+from scipy.special import xlogy
 
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.learners.examiner import Findings
-from lamfa_jax.learners.objective import kl_by_node
-from lamfa_jax.learners.study import Study
-from lamfa_jax.results.result import Agreement, Fit
+from lamfa_jax.kernels.prefix_tree import PrefixTree
+from lamfa_jax.learners.extraction import Extraction
+from lamfa_jax.learners.hypothesis import normalized
+from lamfa_jax.results.result import Fit
 
 NDCG_RANKS = 5
 
 
-def measure_fit(study: Study, pdfa: PDFA) -> Fit:
-    tree, endless = study.fresh.tree, study.teacher.endless
+def measure_fit(run: Extraction, pdfa: PDFA) -> Fit:
+    tree, endless = run.fresh.tree, run.teacher.endless
     states = tree.states(pdfa.delta)
     forbidden = ~pdfa.allowed[states]
     followed = tree.followed(states, pdfa.allowed)
@@ -30,19 +31,18 @@ def measure_fit(study: Study, pdfa: PDFA) -> Fit:
         return float(np.average(values, weights=tree.visits * where))
 
     return Fit(
-        kl=float(tree.visits @ kl_by_node(tree, pdfa.delta, pdfa.probs)),
+        kl=divergence(tree, pdfa),
         wer=mean(ours[:, 0] < ideal[:, 0]),
         ndcg=min(mean((ours @ discounts + 1e-30) / (ideal @ discounts + 1e-30)), 1.0),
         coverage=round(float(np.clip(coverage, 0, 1)), 12),
         cut_mass=mean((tree.probs * forbidden).sum(axis=1), followed),
         outside_mass=mean(tree.outside),
-        truncated=0.0 if endless else study.sample.truncated,
+        truncated=0.0 if endless else run.sample.truncated,
     )
 
 
-def agreement_by_length(walks: Findings) -> tuple[Agreement, ...]:
-    rows = []
-    for length in range(walks.lengths.max(initial=-1) + 1):
-        agreeing = walks.first_conflict[walks.lengths >= length] > length
-        rows.append(Agreement(length=length, walks=len(agreeing), share=float(agreeing.mean())))
-    return tuple(rows)
+def divergence(tree: PrefixTree, pdfa: PDFA) -> float:
+    """KL from the model, in nats per string."""
+    probs = normalized(tree.probs.astype(np.float64))
+    log_outputs = np.log(np.maximum(pdfa.probs, 1e-300))[tree.states(pdfa.delta)]
+    return float(tree.visits @ (xlogy(probs, probs) - probs * log_outputs).sum(axis=1).clip(0))

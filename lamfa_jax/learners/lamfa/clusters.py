@@ -10,8 +10,8 @@ from scipy.special import xlogy
 from lamfa_jax.devices import Devices
 from lamfa_jax.kernels.counts import Transitions
 from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
-from lamfa_jax.learners.clustering import cluster_moves
-from lamfa_jax.learners.objective import normalized
+from lamfa_jax.learners.hypothesis import normalized
+from lamfa_jax.learners.lamfa.clustering import cluster_moves
 from lamfa_jax.learners.options import PaperOptions
 
 _SMOOTHING = 1e-6

@@ -11,8 +11,8 @@ from scipy.special import rel_entr
 from lamfa_jax import PaperOptions
 from lamfa_jax.kernels.kmeans import Points
 from lamfa_jax.kernels.prefix_tree import PrefixTree
-from lamfa_jax.learners import clustering, clusters
-from lamfa_jax.learners.clusters import Clusters
+from lamfa_jax.learners.lamfa import clustering, clusters
+from lamfa_jax.learners.lamfa.clusters import Clusters
 
 
 def random_tree(seed, nodes, num_symbols):

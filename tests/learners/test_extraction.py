@@ -10,17 +10,12 @@ import numpy as np
 import pytest
 
 from experiments.benchmarks import targets
-from lamfa_jax import DFA, LanguageModel, PaperOptions, extract_dfa, load_result
-from lamfa_jax.learners import examiner, limits
+from lamfa_jax import DFA, PDFA, LanguageModel, PaperOptions, extract_dfa, load_result
+from lamfa_jax.learners import limits
 from lamfa_jax.teachers.known import play
 from tests.playing import names, step_probs, table_model, walk_tables
 
 PARITY = DFA.from_regex("(1|01*0)*")
-
-
-@pytest.fixture(autouse=True)
-def fewer_probes(monkeypatch):
-    monkeypatch.setattr(examiner, "PROBE_FLOPS", 1e9)
 
 
 def extract(dfa, floor=1e-5, smoothing=0.0, **options):
@@ -209,6 +204,17 @@ def test_the_papers_selection_follows_the_validity_test():
     assert "" not in asked
     assert extract(truth, method="lamfa", is_valid=truth.accepts).dfa.difference(truth) is None
     assert extract(truth, method="kmeans", paper=PaperOptions(k=1)).regex == "[abc]*"
+
+
+def test_the_papers_selection_does_not_favour_stopping_early():
+    """Of two valid automata it keeps the smaller, although more of its strings pass max_len."""
+    probs = np.array([[1, 0, 0], [0, 0.1, 0.9], [1, 0, 0], [0, 0.95, 0.05]])
+    model = play(PDFA("ab", [[1, 1], [2, 2], [3, 3], [2, 2]], probs, probs > 0), jitter=0)
+    is_valid = re.compile("a(ba)*").fullmatch
+    result = extract_dfa(
+        *model, method="lamfa", max_len=8, paper=PaperOptions(k=3), is_valid=is_valid
+    )
+    assert "method lamfa kept 2 of 3 clusters" in result.notes
 
 
 def test_several_end_tokens_a_prompt_and_no_start_token():

@@ -14,74 +14,53 @@ import numpy as np
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.nfa import NFA
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.learners.answer import STATE_PRICE, Answer
-from lamfa_jax.learners.candidates import Candidates
-from lamfa_jax.learners.clustering import cluster_nodes
-from lamfa_jax.learners.clusters import Clusters
-from lamfa_jax.learners.objective import Objective
-from lamfa_jax.learners.options import PaperOptions
-from lamfa_jax.learners.outputs import make_pdfa, soft_counts
-from lamfa_jax.learners.rule import Rule
-from lamfa_jax.learners.study import Study
+from lamfa_jax.kernels.prefix_tree import PrefixTree
+from lamfa_jax.learners.extraction import Answer, Extraction
+from lamfa_jax.learners.hypothesis import make_pdfa, soft_counts
+from lamfa_jax.learners.lamfa.clustering import cluster_nodes
+from lamfa_jax.learners.lamfa.clusters import Clusters
+from lamfa_jax.learners.options import MAX_CLUSTERS, PaperOptions
 
 IsValid = Callable[[Any], bool]
 
 _VALID_RATE_SAMPLES = 10_000
 _FURTHER, _LONGEST_SAMPLE = 8, 1_024  # How far past max_len, and at most, those samples may run.
 _FIT_NODES = 8_000
+_STATE_PRICE = 0.03  # Nats per string that a cluster must save to belong in a simple automaton.
 
 
 def extract_paper(
-    study: Study, options: PaperOptions, is_valid: IsValid | None, length: int | None
+    run: Extraction, options: PaperOptions, is_valid: IsValid | None, length: int | None
 ) -> Answer:
     """Method "lamfa", or method "kmeans", which hardens the k clusters without merging any."""
-    if study.options.min_prob is not None:
-        options = dataclasses.replace(options, output_threshold=study.options.min_prob)
-    objective = Objective(study.sample.tree.thinned(study.rng, _FIT_NODES))
-    divergence = functools.lru_cache(2)(lambda clusters: clusters.kl(objective.tree, options))
+    if run.options.min_prob is not None:
+        options = dataclasses.replace(options, output_threshold=run.options.min_prob)
+    tree = run.sample.tree.thinned(run.rng, _FIT_NODES)
+    divergence = functools.lru_cache(2)(lambda clusters: clusters.kl(tree, options))
     if is_valid:
-        accuracy = _ValidRate(study, options, is_valid, length)
-        first = _choose_k(study, options, accuracy)
+        accuracy = _ValidRate(run, options, is_valid, length)
+        first = _choose_k(run, options, accuracy)
     else:
         # The share of a single state's divergence that the clusters remove, in percent.
-        whole = objective.fit(np.zeros((1, objective.tree.num_symbols), np.intp)).kl + 1e-6
-        first = _choose_k(study, options, lambda c: 100 * (1 - divergence(c) / whole))
+        whole = Clusters.count(tree, np.zeros(len(tree), np.intp)).kl(tree, options) + 1e-6
+        first = _choose_k(run, options, lambda c: 100 * (1 - divergence(c) / whole))
 
     def merit(clusters: Clusters) -> float:
         if is_valid:
             return accuracy(clusters)
-        price = STATE_PRICE if study.options.select == "simple" else 0
+        price = _STATE_PRICE if run.options.select == "simple" else 0
         return -divergence(clusters) - price * len(clusters)
 
-    rules: list[Rule] = []
+    frontier: list[PDFA] = []
 
     def determinized(clusters: Clusters) -> Clusters:
         with contextlib.suppress(StateLimitError):
-            rules.append(_determinize(study, clusters, options))
+            frontier.append(_determinize(run, clusters, options, tree))
         return clusters
 
-    rule = _harden(study, _best(map(determinized, _merges(study, first)), merit), options)
-    candidates = Candidates(study)
-    frontier = []
-    for other in (rule, *rules):
-        candidates.add(other)
-        table = objective.fit(other.delta)
-        frontier.append((table.kl, make_pdfa(study, other, table.totals)))
-    return Answer(_with_probabilities(study, rule), frontier, candidates)
-
-
-def clusters_by_valid_rate(
-    study: Study, options: PaperOptions, is_valid: IsValid
-) -> tuple[Clusters, Clusters]:
-    """The clusters that `extract_paper` starts from, and those that it keeps."""
-    accuracy = _ValidRate(study, options, is_valid, None)
-    first = _choose_k(study, options, accuracy)
-    return first, _best(_merges(study, first), accuracy)
-
-
-def automaton_of(study: Study, clusters: Clusters, options: PaperOptions) -> PDFA:
-    """What `extract_paper` returns if it keeps these clusters."""
-    return _with_probabilities(study, _harden(study, clusters, options))
+    best = _best(map(determinized, _merges(run, first)), merit)
+    note = f"method {run.options.method} kept {len(best)} of {len(first)} clusters"
+    return Answer(_harden(run, best, options), frontier, notes=(note,))
 
 
 def _best(merges: Iterator[Clusters], merit: Callable[[Clusters], float]) -> Clusters:
@@ -89,39 +68,36 @@ def _best(merges: Iterator[Clusters], merit: Callable[[Clusters], float]) -> Clu
     return max(merges, key=lambda clusters: (merit(clusters), -len(clusters)))
 
 
-def _harden(study: Study, clusters: Clusters, options: PaperOptions) -> Rule:
+def _harden(run: Extraction, clusters: Clusters, options: PaperOptions) -> PDFA:
     """The subset automaton or, if that is too large, the likeliest edges alone."""
     try:
-        return _determinize(study, clusters, options)
+        return _determinize(run, clusters, options, run.sample.tree)
     except StateLimitError:
-        study.limits.reached("state_limit")
-        return _determinize(study, clusters, dataclasses.replace(options, edge_threshold=1 - 1e-9))
+        run.limits.reached("state_limit")
+        likeliest = dataclasses.replace(options, edge_threshold=1 - 1e-9)
+        return _determinize(run, clusters, likeliest, run.sample.tree)
 
 
-def _with_probabilities(study: Study, rule: Rule) -> PDFA:
-    return make_pdfa(study, rule, soft_counts(study.sample.tree, rule.delta))
-
-
-def _merges(study: Study, clusters: Clusters) -> Iterator[Clusters]:
+def _merges(run: Extraction, clusters: Clusters) -> Iterator[Clusters]:
     """The clusters, and for "lamfa" each merge of them down to one."""
     k = len(clusters)
     yield clusters
-    while study.options.method == "lamfa" and len(clusters) > 1 and not study.limits.expired():
+    while run.options.method == "lamfa" and len(clusters) > 1 and not run.limits.expired():
         clusters = clusters.merge_closest()
-        study.progress("merging", k - len(clusters), k - 1)
+        run.progress("merging", k - len(clusters), k - 1)
         yield clusters
 
 
 def _choose_k(
-    study: Study, options: PaperOptions, accuracy: Callable[[Clusters], float]
+    run: Extraction, options: PaperOptions, accuracy: Callable[[Clusters], float]
 ) -> Clusters:
     """Raises k until the accuracy gains less than τ, and keeps the better of the last two."""
-    tree, seed, devices = study.sample.tree, study.options.seed, study.teacher.devices
-    largest = min(options.k or options.max_k, study.options.max_states)
+    tree, seed, devices = run.sample.tree, run.options.seed, run.teacher.devices
+    largest = min(options.k or options.max_k, run.options.max_states)
     k = min(options.k or options.k_step, largest)
     best = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
-    while k < largest and not study.limits.expired():
-        study.progress("choosing k", k, largest)
+    while k < largest and not run.limits.expired():
+        run.progress("choosing k", k, largest)
         k = min(k + options.k_step, largest)
         larger = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
         gain = accuracy(larger) - accuracy(best)
@@ -135,13 +111,13 @@ class _ValidRate:
     """Of an automaton's non-empty samples, the percentage that pass the user's test."""
 
     def __init__(
-        self, study: Study, options: PaperOptions, is_valid: IsValid, length: int | None
+        self, run: Extraction, options: PaperOptions, is_valid: IsValid, length: int | None
     ) -> None:
-        self._study, self._options, self._is_valid = study, options, is_valid
-        self._max_len = study.teacher.max_len if length is None else length
+        self._run, self._options, self._is_valid = run, options, is_valid
+        self._max_len = run.teacher.max_len if length is None else length
         self._rates = weakref.WeakKeyDictionary[Clusters, float]()
         self._verdicts: dict[bytes, bool] = {}
-        self._symbols = study.teacher.vocabulary.symbols
+        self._symbols = run.teacher.vocabulary.symbols
         self._as_text = all(len(symbol) == 1 for symbol in self._symbols)
 
     def __call__(self, clusters: Clusters) -> float:
@@ -152,14 +128,14 @@ class _ValidRate:
             if 0.5 < stopped.mean() < 1 and longer > self._max_len:
                 words, stopped = self._sample(clusters, longer)
             filled = words[:, 0] >= 0 if self._max_len else np.zeros(len(words), bool)
-            finished = words[filled & (stopped | self._study.teacher.endless)]
+            finished = words[filled & (stopped | self._run.teacher.endless)]
             passed = sum(n for key, n in _distinct(finished).items() if self._passes(key))
             self._rates[clusters] = 100 * passed / max(int(filled.sum()), 1)
         return self._rates[clusters]
 
     def _sample(self, clusters: Clusters, max_len: int) -> tuple[np.ndarray, np.ndarray]:
         # Every automaton gets the same random numbers, which steadies their comparison.
-        rng = np.random.default_rng(self._study.options.seed)
+        rng = np.random.default_rng(self._run.options.seed)
         return clusters.sample(rng, self._options, _VALID_RATE_SAMPLES, max_len)
 
     def _passes(self, key: bytes) -> bool:
@@ -178,15 +154,18 @@ def _distinct(words: np.ndarray) -> collections.Counter[bytes]:
     return collections.Counter(codes.view(f"S{2 * codes.shape[1]}").ravel().tolist())
 
 
-def _determinize(study: Study, clusters: Clusters, options: PaperOptions) -> Rule:
-    """The subset automaton. Each emitted symbol keeps at least its likeliest edge."""
-    teacher = study.teacher
+def _determinize(
+    run: Extraction, clusters: Clusters, options: PaperOptions, tree: PrefixTree
+) -> PDFA:
+    """The subset automaton, with outputs fitted to `tree`."""
+    teacher, most = run.teacher, min(run.options.max_states, MAX_CLUSTERS)
     accepting = (clusters.outputs(options)[:, -1] > 0) | teacher.endless
     nfa = NFA(teacher.vocabulary.symbols, clusters.edges(options), (clusters.start,), accepting)
-    dfa = nfa.determinize(study.options.max_states + 1)  # The sink is not counted.
+    dfa = nfa.determinize(most + 1)  # The sink is not counted.
     kept = dfa.live | (np.arange(len(dfa.delta)) == 0)
     number = np.where(kept, np.cumsum(kept) - 1, 0)
-    if kept.sum() > study.options.max_states:
-        raise StateLimitError(f"the automaton needs more than {study.options.max_states} states")
+    if kept.sum() > most:
+        raise StateLimitError(f"the automaton needs more than {most} states")
     allowed = np.column_stack([dfa.live[dfa.delta], dfa.accepting & (not teacher.endless)])
-    return Rule(number[dfa.delta[kept]], allowed[kept], teacher.endless)
+    delta = number[dfa.delta[kept]]
+    return make_pdfa(teacher, delta, allowed[kept], soft_counts(tree, delta))

@@ -1,0 +1,1 @@
+"""How far an extracted automaton can be trusted, whichever method found it."""

@@ -1,0 +1,1 @@
+"""The default method. `loop.py` holds all of it in outline."""
