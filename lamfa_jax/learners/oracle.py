@@ -73,7 +73,7 @@ class Oracle:
         return np.log(np.maximum(probs, np.float32(MASKED**2))) - self._log_cuts
 
     def centre_cuts(self, tree: PrefixTree, pdfa: PDFA) -> None:
-        """Moves all cuts to the widest gap between the states' mean margins, which are less blurred."""
+        """Moves all cuts to the widest gap between the states' mean margins."""
         states, weights = tree.states(pdfa.delta), np.minimum(tree.visits, 1)
         totals = sum_rows(
             states, self.margins(tree.probs).clip(-2 * CLASH, 2 * CLASH), pdfa.num_states, weights

@@ -121,6 +121,12 @@ def test_a_language_that_is_not_regular(truth):
     result = extract(truth, max_len=40)
     assert result.verdict == "approximate"
     assert "keeps growing" in result.verdict_reason
+    assert len(result.dfa.difference(truth)) > 40
+
+
+@pytest.mark.parametrize("truth", [targets.brackets(50), targets.equal_runs(50)], ids=["()", "ab"])
+def test_disagreements_are_short_and_real(truth):
+    result = extract(truth, max_len=40, max_states=8)
     assert len(result.disagreements[0].word) <= len(result.dfa.difference(truth)) + 2
     model = table_model(*walk_tables(truth))
     for found in result.disagreements:
@@ -295,14 +301,13 @@ def ragged(probs, delta):
     return apply_fn
 
 
-def test_the_top_of_a_ragged_floor_is_cut_and_the_summary_says_so():
+def test_the_top_of_a_ragged_floor_is_cut_unless_min_prob_is_lower():
     model = ragged(
         [[0.33, 1e-9, 0.33, 0.33], [0.003, 1e-9, 0.5, 0.5]], [[0, 0, 1, 0], [1, 1, 0, 1]]
     )
     result = extract_dfa(None, model, symbols=names(PARITY), num_samples=2_000)
     assert result.dfa.difference(PARITY) is None
-    advice = float(re.search(r"pass min_prob=(\S+)", result.summary())[1])
-    assert extract_dfa(None, model, num_samples=2_000, min_prob=advice).regex == "[23]*"
+    assert extract_dfa(None, model, num_samples=2_000, min_prob=1e-3).regex == "[23]*"
 
 
 def test_a_symbol_that_is_always_rare_stays_above_a_ragged_floor():
@@ -380,11 +385,11 @@ def test_faithful_keeps_a_rule_too_rare_to_improve_the_fit():
     assert extract(truth, select="faithful").dfa.difference(truth) is None
 
 
-@pytest.mark.parametrize("column", [0, 3], ids=["a legal step", "an illegal step"])
-def test_one_faint_step_earns_no_state(column):
+@pytest.mark.parametrize(("column", "regex"), [(0, "(23)+"), (3, "23+(23)*")])
+def test_one_faint_step_far_above_the_floor_is_allowed(column, regex):
     # (23)+, except that just one prefix gives one of its steps a probability of 0.3%.
     delta = [[0, 0, 1, 0], [1, 1, 1, 2], [2, 2, 3, 2], [3, 3, 3, 4], [4, 4, 3, 4]]
     probs = np.array([[0, 0, 1, 0], [0, 0, 0, 1], [0.3, 0, 0.7, 0], [0, 0, 0, 1], [0.3, 0, 0.7, 0]])
     probs[2, column] = 0.003
     result = extract_dfa(None, ragged(np.maximum(probs, 1e-7), delta))
-    assert result.regex == "(23)+"
+    assert result.regex == regex

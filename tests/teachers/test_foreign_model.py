@@ -99,6 +99,20 @@ def test_no_end_token_gives_the_allowed_prefixes(stream_params):
     assert result.fit.truncated == 0
 
 
+def test_a_ragged_floor_with_no_token_outside_the_alphabet(stream_params):
+    def apply_fn(params, tokens):
+        return logits_alone(params, tokens)[..., :BOS].at[..., PAD].set(-jnp.inf)
+
+    options = {"symbols": [*"abc", None], "bos_id": None, "prompt": [2, 0], "max_len": 14}
+    result = extract_dfa(
+        stream_params,
+        lambda p, t: apply_fn(p, jnp.insert(t, 0, BOS, 1))[:, 1:],
+        eos_id=None,
+        **options,
+    )
+    assert result.dfa.difference(DFA.from_regex("(a(bb)*c|ca)*(ab*|c)?")) is None
+
+
 NO_END = {"symbols": [*"abc", None, None, None], "num_samples": 2_000}
 
 

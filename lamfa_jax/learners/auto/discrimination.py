@@ -139,7 +139,7 @@ class DiscriminationTree:
             else:
                 self._waiting.append((edge, child))
 
-    def _answers(self, queries: list[Query], nodes: list[_Node]) -> Iterable[np.ndarray]:
+    def _answers(self, queries: Sequence[Query], nodes: list[_Node]) -> Iterable[np.ndarray]:
         """One prefix will do if it fits a child without a clash, as a slip hardly ever does."""
         if self._exact or self._tolerance:
             return self._oracle.profiles(queries)
