@@ -72,8 +72,8 @@ def _above_flat_floor(levels: np.ndarray, outside: np.ndarray) -> float | None:
         flat = gap > DEEPEST
     elif cells is levels:  # A ragged floor has a lowest band too, with little of the floor in it.
         flat = band.ptp() < 3 * BLUR and band.count() >= (cells < -DEEPEST).sum() / 2
-    elif (levels <= top).any():
-        flat = (outside <= top).all() and band.ptp(axis=1).max() < 4 * BLUR
+    elif (levels <= top).any():  # It may rise at a few prefixes, such as dead ends.
+        flat = np.quantile(outside, 0.9) <= top and band.ptp(axis=1).max() < 4 * BLUR
     else:  # Outside tokens alone sink below a ragged floor too, but never to one level.
         flat = (outside <= top).all() and band.ptp() < 3 * BLUR
     return top + min(gap / 2, 2) if flat and top < np.log(HIGHEST_CUT) else None

@@ -370,6 +370,20 @@ def test_symbols_that_the_sample_never_draws_lead_where_their_neighbours_do():
     assert result.dfa.difference(truth) is None
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_floor_that_rises_at_a_dead_end_is_still_flat(seed):
+    """Only stopping is legal there, so the softmax lifts the floor fifty times."""
+    edges = {(q, "a"): (q + 1) % 30 for q in range(30)} | {
+        (q, "b"): q // 2 for q in range(0, 30, 3)
+    }
+    truth = DFA.from_edges("abc", edges | {(3, "c"): 30}, range(31))
+    delta, probs = walk_tables(truth, floor=0)
+    weights = np.column_stack([np.full(len(delta), 0.02), probs[:, 1:] > 0]) + 1e-5
+    result = extract_dfa(None, table_model(delta, weights), symbols=names(truth), seed=seed)
+    assert result.dfa.difference(truth) is None
+    assert result.verdict == "regular"
+
+
 def test_dead_ends_count_as_never_stopping():
     model = table_model([[0, 0, 1, 2], [1] * 4, [2] * 4], [[0, 0, 0.1, 0.9], [1, 0, 0, 0], [0] * 4])
     result = extract_dfa(None, model)
