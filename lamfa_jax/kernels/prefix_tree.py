@@ -54,11 +54,6 @@ class PrefixTree:
         steps[0] = 1
         return steps
 
-    @functools.cached_property
-    def reach(self) -> np.ndarray:
-        """[N] the model's exact probability of each prefix."""
-        return self.along_paths(np.multiply, self.step_probs)
-
     def along_paths(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Folds `values` ([N]) from the root down to each node."""
         folded = values.copy()

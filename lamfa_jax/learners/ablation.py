@@ -12,6 +12,7 @@ PARTS = {
     "suffixes": "random suffixes for each new state",
     "tests": "tests of each edge",
     "separation": "suffixes that tell like states apart",
+    "pumping": "going round each cycle",
     "sweep": "all short prefixes",
     "reach": "keeping to the model's own lengths",
     "redirect": "redirecting edges",

@@ -28,6 +28,7 @@ from lamfa_jax.teachers.teacher import Teacher
 from lamfa_jax.teachers.vocabulary import MAX_SYMBOLS, OMITTED, Omitted, resolve_framing
 
 MAX_LEN = 4_096
+MAX_UNROLLED = 500_000  # States times `length`. Minimising so many takes half a minute.
 
 
 def extract_dfa(
@@ -121,6 +122,8 @@ def extract_dfa(
         expired=limits.expired,
     )
     settings = _settings(options, teacher, length, used_is_valid=is_valid is not None)
+    if length is not None:
+        options = dataclasses.replace(options, max_states=min(max_states, MAX_UNROLLED // length))
     all_symbols = teacher.num_symbols
     with jax.set_mesh(None):  # The caller's mesh is for the model, not for our own kernels.
         if all_symbols > MAX_SYMBOLS:

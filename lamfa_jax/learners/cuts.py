@@ -41,6 +41,10 @@ def find_cuts(
             np.full_like(outside, _GRID[0]),
         )  # The model does use those tokens.
     flat = _above_flat_floor(levels[:, used], outside) if ablation.runs("flat") else None
+    if flat is not None and num_outside and outside.max() <= _GRID[0]:
+        # Smoothing would lift the masked tokens too, and training never leaves one high level.
+        floor = levels[:, used][levels[:, used] < flat]
+        flat = _GRID[0] + 2 if floor.min() > max(floor.max() - BLUR, -DEEPEST) else flat
     if flat is None:
         slopes = np.linspace(0, 1, 5) if ablation.runs("symbols") else [0.0]
         offsets = [slope * (means - means.max()) * used for slope in slopes]

@@ -11,7 +11,7 @@ from lamfa_jax.kernels.sampler import Sample, sample_tree
 from lamfa_jax.learners.cuts import find_cuts
 from lamfa_jax.learners.limits import FRESH_SAMPLING, SAMPLING, SEARCH, Limits
 from lamfa_jax.learners.options import Options
-from lamfa_jax.learners.oracle import Oracle
+from lamfa_jax.learners.oracle import LOWEST_CUT, Oracle
 from lamfa_jax.progress import Progress
 from lamfa_jax.teachers.teacher import Teacher
 
@@ -62,6 +62,6 @@ def begin(teacher: Teacher, options: Options, limits: Limits, progress: Progress
     if options.min_prob is None:
         cuts, flat = find_cuts(rng, sample.tree, teacher.vocabulary.num_outside)
     else:
-        cuts, flat = np.full(teacher.num_symbols + 1, float(options.min_prob)), False
+        cuts, flat = np.full(teacher.num_symbols + 1, max(options.min_prob, LOWEST_CUT)), False
     oracle = Oracle(teacher, cuts, sample, limits.expired, flat=flat)
     return Extraction(teacher, options, limits, progress, rng, sample, fresh, oracle)

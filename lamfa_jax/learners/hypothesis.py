@@ -71,12 +71,18 @@ def access(pdfa: PDFA) -> dict[int, tuple[int, ...]]:
     return access_words(pdfa.delta, pdfa.allowed[:, :-1])
 
 
+def longest_prefix(pdfa: PDFA) -> float:
+    """The length of the longest prefix that it allows, or infinity."""
+    going, length = np.ones(pdfa.num_states, bool), 0
+    while (further := (going[pdfa.delta] & pdfa.allowed[:, :-1]).any(axis=1))[0]:
+        if np.array_equal(going, further):
+            return np.inf
+        going, length = further, length + 1
+    return length
+
+
 def is_cyclic(pdfa: PDFA) -> bool:
-    """Whether it allows prefixes of any length."""
-    going, before = np.ones(pdfa.num_states, bool), np.zeros(0, bool)
-    while not np.array_equal(going, before):
-        before, going = going, (going[pdfa.delta] & pdfa.allowed[:, :-1]).any(axis=1)
-    return bool(going[0])
+    return longest_prefix(pdfa) == np.inf
 
 
 def ending_at(pdfa: PDFA, length: int) -> PDFA:

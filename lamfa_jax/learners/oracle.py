@@ -10,13 +10,14 @@ from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 from lamfa_jax.kernels.sampler import Sample
 from lamfa_jax.learners import ablation
-from lamfa_jax.learners.cuts import BLUR, MASKED
+from lamfa_jax.learners.cuts import BLUR
 from lamfa_jax.teachers.teacher import Teacher
 
 Prefix = tuple[int, ...]  # Symbol indices.
 Query = tuple[Sequence[Prefix], np.ndarray]  # Prefixes, and [K, L] suffixes to read after each.
 
 CLASH = 1.5  # In nats: how far one step's margin varies between the prefixes of a state.
+LOWEST_CUT = 1e-30  # Stands for 0, with room below it in float32.
 BATCH_CELLS = 2**22  # Probabilities that are held at once: 16 MB.
 
 
@@ -38,7 +39,7 @@ class Oracle:
     ) -> None:
         self.teacher, self.cuts, self.expired = teacher, cuts, expired
         self.crisp = ablation.runs("crispness")
-        self._log_cuts = np.log(np.maximum(cuts, MASKED)).astype(np.float32)
+        self._log_cuts = np.log(cuts).astype(np.float32)
         self._flat, self._shift = flat, 0.0
         legal = self.allowed_part(sample.tree)
         self._root = legal.subtree(legal.depth == 0)
@@ -70,7 +71,7 @@ class Oracle:
         return nodes[kept], steps[kept], states[nodes[kept]]
 
     def margins(self, probs: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(probs, np.float32(MASKED**2))) - self._log_cuts
+        return np.log(np.maximum(probs, np.float32(LOWEST_CUT / 1e6))) - self._log_cuts
 
     def centre_cuts(self, tree: PrefixTree, pdfa: PDFA) -> None:
         """Moves all cuts to the widest gap between the states' mean margins."""

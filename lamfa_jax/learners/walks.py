@@ -65,9 +65,17 @@ class Walker:
         self.num_edges = len(pairs)
 
     def walks(
-        self, states: np.ndarray, lengths: np.ndarray | int, odds: np.ndarray | None = None
+        self,
+        states: np.ndarray,
+        lengths: np.ndarray | int,
+        odds: np.ndarray | None = None,
+        *,
+        habitual: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Words from these states, and the state after each prefix. `odds` may end in stopping."""
+        """Words from these states, and the state after each prefix. `odds` may end in stopping.
+
+        A `habitual` walk leaves a state in the same way each time, and so ends up in one cycle.
+        """
         odds = self._odds if odds is None else odds
         width, longest = odds.shape[1], int(np.max(lengths, initial=0))
         ladder = (
@@ -78,11 +86,12 @@ class Walker:
             np.tile(states[:, None], longest + 1),
         )
         going = np.ones(len(states), bool)
+        habits = self._rng.random(len(states)) if habitual else None
         for step in range(longest):
-            symbols = (
-                ladder.searchsorted(states + self._rng.random(len(states)), "right")
-                - states * width
+            draws = (
+                self._rng.random(len(states)) if habits is None else habits * (states + 7) ** 2 % 1
             )
+            symbols = ladder.searchsorted(states + draws, "right") - states * width
             going &= (symbols < self._delta.shape[1]) & (step < lengths)
             words[going, step] = symbols[going]
             path[:, step + 1] = states = np.where(
@@ -107,6 +116,12 @@ class Walker:
         tails = self.walks(states, SUFFIX_LENGTH)[0]
         words = joined(self._prefixes(sources, lengths), symbols, detours, suffixes, tails)
         return words, sources * len(self._delta) + self._delta[sources, symbols]
+
+    def pumped(self, count: int, length: int) -> np.ndarray:
+        """Words that go to some state, and then round a cycle, as it takes to exhaust a counter."""
+        states = self._rng.choice(self._reachable, count)
+        cycles = self.walks(states, length, habitual=True)[0]
+        return joined(self._access[states], cycles)[:, :length]
 
     def all_prefixes(self, most: int) -> np.ndarray:
         """All allowed prefixes of the greatest length that has at most so many, with tails."""

@@ -134,7 +134,9 @@ def run_settings(dataset: Dataset, architecture: Architecture, plan: Plan) -> di
 def _trained(run: Run) -> Trained:
     record, params = run.snapshot
     if "acceptor_version" in record:
-        raise checkpoints.CheckpointError(f"{run.folder} holds an acceptor; use load_acceptor")
+        raise checkpoints.CheckpointError(
+            f"{run.folder} holds an acceptor; use load_acceptor of lamfa_jax.models.acceptor_api"
+        )
     with checkpoints.reading(run.folder):
         return Trained(
             params=jax.device_put(params),  # Tied to no mesh.

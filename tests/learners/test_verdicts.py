@@ -101,3 +101,34 @@ def test_a_network_trained_on_dates():
     assert all(result.dfa.accepts(f"{day:%m/%d/%Y}") for day in days)
     for wrong in ("13/01/2000", "00/10/2000", "01/00/2000", "01/32/2000", "1/1/2000"):
         assert not result.dfa.accepts(wrong)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["a{0,16}b*", "a{0,20}b{0,20}", "x(yz){0,25}w*", "a{0,8}b{0,8}c{0,8}"]
+)
+def test_counters_that_no_sample_exhausts(pattern):
+    truth = DFA.from_regex(pattern)
+    result = extract_dfa(None, table_model(*walk_tables(truth, floor=0)), symbols=names(truth))
+    assert result.dfa.difference(truth) is None
+    assert (result.verdict, result.notes) == ("regular", ())
+
+
+@pytest.mark.parametrize("rare", [0.05, 0.01])
+def test_the_rarest_step_of_a_masked_model_is_no_floor(rare):
+    model = table_model([[0, 0, 0, 1], [1] * 4], [[0.5, 0, 0.5, rare], [0.3, 0, 0.35, 0.35]])
+    assert extract_dfa(None, model, symbols=[None, None, *"ab"]).regex == "[ab]*"
+
+
+@pytest.mark.parametrize("select", ["simple", "faithful"])
+@pytest.mark.parametrize(("floor", "regex"), [(1e-15, "[01]*"), (0, "(1|01*0)*")])
+def test_a_min_prob_of_zero_forbids_only_the_impossible(floor, regex, select):
+    truth = DFA.from_regex("(1|01*0)*")
+    model = table_model(*walk_tables(truth, floor))
+    result = extract_dfa(None, model, symbols=names(truth), min_prob=0, select=select, max_states=2)
+    assert (result.regex, result.stop_reason, result.cut) == (regex, "converged", 0)
+    assert not result.disagreements
+
+
+def test_the_scope_of_a_stream_is_its_length():
+    model = table_model([[0] * 4], [[0, 0, 0.5, 0.5]])
+    assert extract_dfa(None, model, eos_id=None, length=5).bounds.length == 5

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.learners.assessment.disagreements import find_disagreements
@@ -13,6 +15,7 @@ from lamfa_jax.learners.auto.covering import covered, unpruned
 from lamfa_jax.learners.extraction import Answer, Extraction
 from lamfa_jax.learners.hypothesis import ending_at
 from lamfa_jax.learners.limits import CHECKING
+from lamfa_jax.learners.oracle import LOWEST_CUT
 from lamfa_jax.results.result import FrontierPoint, Result, Settings
 from lamfa_jax.results.summary import percent
 
@@ -26,6 +29,10 @@ def assess(run: Extraction, answer: Answer, settings: Settings, all_symbols: int
     run.progress("checking", 0, 1)
     pdfa = answer.pdfa if length is None else ending_at(answer.pdfa, length)
     dfa, trials = pdfa.to_dfa(), run_trials(run, answer)
+    if length is not None and trials.bounds.length == teacher.max_len:  # One more is predicted.
+        bounds = dataclasses.replace(trials.bounds, length=length)
+        trials = dataclasses.replace(trials, bounds=bounds)
+    cuts = np.where(run.oracle.cuts > LOWEST_CUT, run.oracle.cuts, 0)
     disagreements = find_disagreements(run, dfa, trials.conflicts, length)
     fit, notes = measure_fit(run, answer.pdfa), (*teacher.notes, *answer.notes)
     verdict, verdict_reason = judge(run, answer, dfa, fit, trials)
@@ -48,8 +55,8 @@ def assess(run: Extraction, answer: Answer, settings: Settings, all_symbols: int
         agreement=trials.agreement,
         bounds=trials.bounds,
         fit=fit,
-        cut=float(run.oracle.cuts.max()),
-        cuts=tuple(run.oracle.cuts.tolist()),
+        cut=float(cuts.max()),
+        cuts=tuple(cuts.tolist()),
         notes=notes,
         settings=settings,
         model_calls=teacher.calls,

@@ -16,7 +16,7 @@ from lamfa_jax.learners.auto.selection import fitted, frontier
 from lamfa_jax.learners.extraction import Answer, Extraction
 from lamfa_jax.learners.hypothesis import accepting, make_pdfa, minimized, to_end
 from lamfa_jax.learners.lamfa.clustering import from_clusters
-from lamfa_jax.learners.oracle import BATCH_CELLS, Oracle
+from lamfa_jax.learners.oracle import BATCH_CELLS, LOWEST_CUT, Oracle
 
 COVERAGE = 0.9
 _SAFE_COVERAGE = 0.92  # With room for the error of a sample.
@@ -67,7 +67,7 @@ def with_first_cut(run: Extraction) -> Extraction:
 
 
 def _with_cut(run: Extraction, cut: float) -> Extraction:
-    cuts = np.full_like(run.oracle.cuts, cut)
+    cuts = np.full_like(run.oracle.cuts, max(cut, LOWEST_CUT))
     return dataclasses.replace(
         run, oracle=Oracle(run.teacher, cuts, run.sample, run.limits.expired)
     )

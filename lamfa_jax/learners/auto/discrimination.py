@@ -119,6 +119,8 @@ class DiscriminationTree:
         ]
         answers = self._answers(queries, [node for _, node in arrived])
         for (edge, node), (prefixes, _), profile in zip(arrived, queries, answers, strict=True):
+            if np.isnan(profile[0, 0, 0]) and self._oracle.expired():
+                return
             clashing = self._clashing(profile, node)
             fits = np.flatnonzero(clashing <= (0 if self._exact else SLIPS))
             if not len(fits) and len(self) < most:

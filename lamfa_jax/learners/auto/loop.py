@@ -10,7 +10,15 @@ from lamfa_jax.learners import ablation
 from lamfa_jax.learners.auto.discrimination import PREFIXES, DiscriminationTree
 from lamfa_jax.learners.auto.search import Conflicts, Table
 from lamfa_jax.learners.extraction import Extraction
-from lamfa_jax.learners.hypothesis import access, is_cyclic, make_pdfa, minimized, same_rule, to_end
+from lamfa_jax.learners.hypothesis import (
+    access,
+    is_cyclic,
+    longest_prefix,
+    make_pdfa,
+    minimized,
+    same_rule,
+    to_end,
+)
 from lamfa_jax.learners.oracle import BATCH_CELLS, CLASH, Prefix
 from lamfa_jax.learners.walks import SUFFIX_LENGTH, TESTS, Walker, sampled_words, stacked
 
@@ -90,6 +98,8 @@ def _hard_tests(run: Extraction, pdfa: PDFA) -> Iterator[np.ndarray]:
     """Batches of words for a crisp model, where one conflict is proof. The cheapest come first."""
     walker, teacher = Walker(run.rng, pdfa), run.teacher
     yield walker.walks(np.zeros(TESTS // 8, np.intp), teacher.max_len)[0]
+    if ablation.runs("pumping") and run.oracle.crisp:
+        yield walker.pumped(min(4 * walker.num_edges + 16, TESTS), teacher.max_len)
     affordable = max(int(TEST_FLOPS / teacher.flops_per_token) // (2 * SUFFIX_LENGTH), TESTS)
     most = max(BATCH_CELLS // (SUFFIX_LENGTH * len(run.oracle.cuts)), 1)
     left, count = min(affordable, 32 * walker.num_edges), TESTS
@@ -160,9 +170,12 @@ def without_length_limit(run: Extraction, rule: PDFA, evidence: PrefixTree) -> P
     A network that was trained on short strings learns their limit too. A limit that takes one
     chain of states, as in `a{1,20}`, may be meant. One that multiplies the states is not.
     """
-    longest = run.oracle.longest
-    limited = not (run.oracle.crisp and is_cyclic(rule)) and longest < run.teacher.max_len
-    if not (limited and _side_by_side(rule) >= PREFIXES and ablation.runs("length")):
+    longest = longest_prefix(rule) if run.oracle.crisp else run.oracle.longest
+    if not (
+        longest < run.teacher.max_len
+        and _side_by_side(rule) >= PREFIXES
+        and ablation.runs("length")
+    ):
         return None
     shorter = simplest(run, evidence.subtree(evidence.depth <= longest // 2), rule)
     if not is_cyclic(shorter) or _side_by_side(rule) - _side_by_side(shorter) < PREFIXES:

@@ -66,7 +66,7 @@ def _faithful(run: Extraction, rule: PDFA) -> Answer:
     while (due := share * min(table.loss for table in tables) + 1e-9) < price / 2:
         tables, price = [search.improve(table.delta, due, room) for table in tables], due
     table = min(tables, key=lambda table: table.cost(price))
-    if table.size == most:
+    if table.size == most and table.loss > 1e-6:
         run.limits.reached("state_limit")
     pdfa = _hardened(run, table.delta, whole, whole.visits**0.25)
     if run.oracle.crisp:
