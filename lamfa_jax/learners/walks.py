@@ -126,11 +126,13 @@ class Walker:
     def all_prefixes(self, most: int) -> np.ndarray:
         """All allowed prefixes of the greatest length that has at most so many, with tails."""
         words, states = np.zeros((1, 0), np.int32), np.zeros(1, np.intp)
-        degrees = self._allowed[:, :-1].sum(axis=1)
-        while words.shape[1] < SUFFIX_LENGTH and 0 < degrees[states].sum() <= most:
-            rows, symbols = np.nonzero(self._allowed[states, :-1])
+        steps = self._allowed.copy()
+        steps[:, -1] = ~steps[:, :-1].any(axis=1)  # A prefix with no way on stays as it is.
+        while words.shape[1] < SUFFIX_LENGTH and steps.sum(axis=1)[states].sum() <= most:
+            rows, symbols = np.nonzero(steps[states])
+            symbols[symbols == self._delta.shape[1]] = -1
             words = np.column_stack([words[rows], symbols])
-            states = self._delta[states[rows], symbols]
+            states = np.where(symbols < 0, states[rows], self._delta[states[rows], symbols])
         return joined(words, self.walks(states, SUFFIX_LENGTH // 2)[0])
 
     def _prefixes(self, states: np.ndarray, lengths: np.ndarray) -> np.ndarray:

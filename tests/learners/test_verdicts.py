@@ -129,6 +129,12 @@ def test_a_min_prob_of_zero_forbids_only_the_impossible(floor, regex, select):
     assert not result.disagreements
 
 
+def test_a_fault_behind_a_rare_prefix_that_seems_to_end_the_word():
+    truth = DFA.from_regex("[abc]*d|abcabcabcdd")
+    result = extract_dfa(None, table_model(*walk_tables(truth)), symbols=names(truth), max_len=16)
+    assert result.dfa.difference(truth) is None
+
+
 def test_the_scope_of_a_stream_is_its_length():
     model = table_model([[0] * 4], [[0, 0, 0.5, 0.5]])
     assert extract_dfa(None, model, eos_id=None, length=5).bounds.length == 5
