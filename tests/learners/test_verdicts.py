@@ -131,7 +131,7 @@ def test_a_min_prob_of_zero_forbids_only_the_impossible(floor, regex, select):
 
 def test_a_fault_behind_a_rare_prefix_that_seems_to_end_the_word():
     truth = DFA.from_regex("[abc]*d|abcabcabcdd")
-    result = extract_dfa(None, table_model(*walk_tables(truth)), symbols=names(truth), max_len=16)
+    result = extract_dfa(None, table_model(*walk_tables(truth)), symbols=names(truth))
     assert result.dfa.difference(truth) is None
 
 
