@@ -11,14 +11,16 @@ from lamfa_jax import views
 from lamfa_jax.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from lamfa_jax.auditing.api import audit
+    from lamfa_jax.auditing.watch import watch
     from lamfa_jax.automata.dfa import DFA
     from lamfa_jax.automata.pdfa import PDFA
     from lamfa_jax.learners.api import extract_dfa
     from lamfa_jax.learners.lstar.api import extract_lstar
     from lamfa_jax.learners.options import PaperOptions
-    from lamfa_jax.learners.watch import watch
     from lamfa_jax.models.acceptor_api import train_acceptor
     from lamfa_jax.models.api import train_model
+    from lamfa_jax.results.audit import Audit
     from lamfa_jax.results.result import LStarResult, Result
     from lamfa_jax.results.sources import load_result
     from lamfa_jax.results.timeline import Timeline, load_timeline
@@ -33,12 +35,14 @@ __all__ = [
     "DFA",
     "PDFA",
     "Acceptor",
+    "Audit",
     "Classifier",
     "LStarResult",
     "LanguageModel",
     "PaperOptions",
     "Result",
     "Timeline",
+    "audit",
     "extract_dfa",
     "extract_lstar",
     "from_hf",
@@ -56,12 +60,14 @@ _HOMES = {
     "DFA": "automata.dfa",
     "PDFA": "automata.pdfa",
     "Acceptor": "teachers.acceptor",
+    "Audit": "results.audit",
     "Classifier": "teachers.acceptor",
     "LStarResult": "results.result",
     "LanguageModel": "teachers.language_model",
     "PaperOptions": "learners.options",
     "Result": "results.result",
     "Timeline": "results.timeline",
+    "audit": "auditing.api",
     "extract_dfa": "learners.api",
     "extract_lstar": "learners.lstar.api",
     "from_hf": "teachers.huggingface",
@@ -72,7 +78,7 @@ _HOMES = {
     "load_timeline": "results.timeline",
     "train_acceptor": "models.acceptor_api",
     "train_model": "models.api",
-    "watch": "learners.watch",
+    "watch": "auditing.watch",
 }
 
 views.renderer = lambda: importlib.import_module(f"{__name__}.report.render")

@@ -18,6 +18,15 @@ def check_count(
         raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
 
 
+def check_number(name: str, value: Any, *, above_zero: bool, below: float | None = None) -> None:
+    """Raises ValueError unless `value` is a number from 0, and under `below` if that is given."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and (value > 0 if above_zero else value >= 0) and not (below and value >= below)):
+        bounds = "above 0" if above_zero else "of at least 0"
+        bounds += f" and below {below:g}" if below else ""
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+
+
 def check_time_limit(seconds: Any) -> None:
     """Raises ValueError unless `seconds` is a number above 0, or None for no limit."""
     real = isinstance(seconds, numbers.Real) and not isinstance(seconds, bool)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 class Renderer(Protocol):
     def to_svg(self, subject: Any) -> str:
-        """The diagram of a DFA, or the plot of a timeline."""
+        """The diagram of a DFA or an audit, or the plot of a timeline."""
 
     def to_dot(self, dfa: Any) -> str:
         """The diagram's source, for Graphviz."""

@@ -19,6 +19,7 @@ COMMANDS = {
     "run": "Train a model on a language or a file, extract its automaton and print its regex.",
     "extract": "Extract the automaton of what a Hugging Face model writes after a prompt.",
     "watch": "Train a model, and plot how its rule forms from checkpoint to checkpoint.",
+    "audit": "Measure how far a model is from the rule that it was meant to learn.",
     "check": "Say where each sequence of a file leaves a saved automaton.",
     "diff": "Give the shortest strings on which two automata or regexes differ.",
     "export": "Write a saved automaton as DOT, SVG, JSON, AT&T text or a regex.",

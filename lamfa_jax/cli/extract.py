@@ -13,7 +13,9 @@ from lamfa_jax.checks import check_count
 from lamfa_jax.cli import flag_groups, output, runtime
 from lamfa_jax.cli.bars import progress_bars
 from lamfa_jax.cli.run_flags import EXTRACTION, PAPER, extraction_arguments
+from lamfa_jax.progress import Progress
 from lamfa_jax.results.result import Result
+from lamfa_jax.results.summary import Row
 from lamfa_jax.teachers.extras import import_extra
 
 MAX_PROMPT = 100_000  # Characters in a file.
@@ -50,6 +52,10 @@ class Request:
         if self.max_len is not None:
             check_count("max_len", self.max_len, 1)
 
+    def whole_prompt(self) -> str:
+        lines = "" if self.prompt_file is None else read_prompt(self.prompt_file)
+        return lines + unescaped(self.prompt or "")
+
 
 REQUEST = flag_groups.Group(
     "The model and the run",
@@ -73,12 +79,15 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     """Checks all that it can before loading the model."""
     flag_groups.refuse_paths(paths)
     request, arguments = REQUEST.build(values), extraction_arguments(values)
-    prompt = "" if request.prompt_file is None else read_prompt(request.prompt_file)
-    prompt += unescaped(request.prompt or "")
+    prompt = request.whole_prompt()
     output.check_out_dir(values, [*Result.file_names(), output.FLAGS_FILE], Result.INDEX)
-    result = _extract(request, prompt, arguments)
-    shown = "..." * (len(prompt) > _SHOWN_PROMPT) + repr(prompt[-_SHOWN_PROMPT:])
-    rows = [("model", request.hf_model), ("prompt", f"{shown} ({len(prompt):,} characters)")]
+    with progress_bars() as progress:
+        params, model, limit = load(request, prompt, arguments["time_limit"], progress)
+        from lamfa_jax.learners.api import extract_dfa
+
+        arguments |= {"time_limit": limit, "max_len": request.max_len, "progress": progress}
+        result = extract_dfa(params, model, **arguments)
+    rows = source_rows(request, prompt)
     source = {"model": request.hf_model, "prompt": prompt, "stop": unescaped(request.stop)}
     output.deliver(output.Outcome(result, rows, {"hf": source}), values, output.recorded(values))
     return 0
@@ -101,20 +110,22 @@ def read_prompt(path: str) -> str:
     return "".join(lines)
 
 
-def _extract(request: Request, prompt: str, arguments: dict[str, Any]) -> Result:
+def source_rows(request: Request, prompt: str) -> list[Row]:
+    shown = "..." * (len(prompt) > _SHOWN_PROMPT) + repr(prompt[-_SHOWN_PROMPT:])
+    return [("model", f"{request.hf_model}"), ("prompt", f"{shown} ({len(prompt):,} characters)")]
+
+
+def load(request: Request, prompt: str, limit: float, progress: Progress) -> tuple[Any, Any, float]:
+    """Starts JAX, and gives `(params, apply_fn)` and what is left of the time `limit`."""
     if not os.environ.get("LAMFA_DEBUG"):
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    with progress_bars() as progress:
-        progress("loading", 0, 1)
-        runtime.start_jax()
-        from lamfa_jax.learners.api import extract_dfa  # These two import JAX.
-        from lamfa_jax.teachers.huggingface import from_hf
+    progress("loading", 0, 1)
+    runtime.start_jax()
+    from lamfa_jax.teachers.huggingface import from_hf
 
-        if not sys.stderr.isatty():
-            import_extra("transformers", "hf").logging.disable_progress_bar()
-        limit, stop = arguments["time_limit"], unescaped(request.stop)
-        share = _ALPHABET_SHARE * limit
-        params, model = from_hf(request.hf_model, prompt=prompt, stop=stop, time_limit=share)
-        # If one slow call has used up the time, extraction still needs some to give an answer.
-        arguments = arguments | {"time_limit": max(limit - model.seconds, _LEAST_SHARE * limit)}
-        return extract_dfa(params, model, max_len=request.max_len, progress=progress, **arguments)
+    if not sys.stderr.isatty():
+        import_extra("transformers", "hf").logging.disable_progress_bar()
+    stop, share = unescaped(request.stop), _ALPHABET_SHARE * limit
+    params, model = from_hf(request.hf_model, prompt=prompt, stop=stop, time_limit=share)
+    # If one slow call has used up the time, the work still needs some to give an answer.
+    return params, model, max(limit - model.seconds, _LEAST_SHARE * limit)

@@ -45,6 +45,10 @@ class Group:
     def names(self) -> list[str]:
         return [self.flag(field) for field in self.help]
 
+    def only(self, title: str, *fields: str) -> "Group":
+        """The flags of some of its fields."""
+        return dataclasses.replace(self, title=title, help={x: self.help[x] for x in fields})
+
     def build(self, values: flags.FlagValues, **others: Any) -> Any:
         """The settings that the flags, and `others`, spell. They check themselves."""
         given = {field: values[self.flag(field)].value for field in self.help}

@@ -33,7 +33,7 @@ class Job:
                 values["dataset"].value = DEFAULT_DATASET
         self.model = MODEL.build(values)
         self.training = TRAINING.build(values, seed=values.seed)
-        self.run = RUN.build(values)
+        self.run = RUN.only("", *filter(values.__contains__, RUN.help)).build(values)
 
     def shared(self) -> object:
         """What must be the same on every host."""

@@ -10,6 +10,7 @@ from typing import Any
 from absl import flags
 
 from lamfa_jax.results import records, storage
+from lamfa_jax.results.audit import Audit
 from lamfa_jax.results.base import BaseResult
 from lamfa_jax.results.summary import Row, format_rows
 
@@ -22,7 +23,7 @@ _INPUT_FLAGS = ("data", "prompt_file")
 class Outcome:
     """A result, and what the command adds to its summary, to result.json and to its folder."""
 
-    result: BaseResult
+    result: BaseResult | Audit
     rows: Sequence[Row]
     fields: Mapping[str, Any]
     files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
@@ -63,6 +64,7 @@ def inputs(values: flags.FlagValues, paths: Sequence[str] = ()) -> storage.Input
     """The files that the command reads, standard input included, whatever names they go by."""
     found = {}
     named = [*values.flagfile, *(getattr(values, x, "") for x in _INPUT_FLAGS)]
+    paths = [*paths, *filter(None, [getattr(values, "intended", "")])]
     for path in filter(None, [*named, *paths, *(os.path.join(x, storage.RESULT) for x in paths)]):
         with contextlib.suppress(OSError):  # What is gone cannot be written over.
             found[path] = os.stat(sys.stdin.fileno() if path == "-" else os.path.expanduser(path))

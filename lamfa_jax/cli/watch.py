@@ -8,6 +8,7 @@ from absl import flags
 
 from lamfa_jax.checks import check_count
 from lamfa_jax.cli import flag_groups, output
+from lamfa_jax.cli.intended_flags import INTENDED, intended_arguments
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.run_flags import DATA, EXTRACTION, FILE, MODEL, PAPER, RUN, TRAINING
 from lamfa_jax.cli.run_language_model import LanguageModelJob
@@ -22,6 +23,7 @@ usage: lamfa watch [FLAGS]
 example: lamfa watch --dataset=div3 --model=lstm --out_dir=runs/div3-watch
 
 It takes the flags of `lamfa run` for a language model, whose limits apply to each checkpoint.
+With --intended, each is also audited, as by `lamfa audit`.
 --out_dir receives the plot, watch.svg, and the data behind it."""
 
 
@@ -41,7 +43,7 @@ _WATCH = flag_groups.Group(
         f"since a rule tends to form early. At most {MAX_CHECKPOINTS}."
     },
 )
-GROUPS = (_WATCH, DATA, FILE, READING, MODEL, RUN, EXTRACTION, TRAINING, PAPER)
+GROUPS = (_WATCH, INTENDED, DATA, FILE, READING, MODEL, RUN, EXTRACTION, TRAINING, PAPER)
 
 
 def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
@@ -52,9 +54,9 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     count, job = _WATCH.build(values).num_checkpoints, LanguageModelJob(values)
     output.check_out_dir(values, [timeline.PLOT], Timeline.INDEX)
     moments: tuple[Moment, ...] = ()
-    for moment in _moments(job, count):
+    for moment in _moments(job, count, values):
         moments += (moment,)
-        heading = f"{timeline.HEADING}\n" if len(moments) == 1 else ""
+        heading = f"{timeline.heading(moment)}\n" if len(moments) == 1 else ""
         try:
             if values.out_dir is not None:
                 fields, inputs = {"flags": job.flags}, output.inputs(values)
@@ -69,15 +71,16 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     return 0
 
 
-def _moments(job: LanguageModelJob, count: int) -> Iterator[Moment]:
+def _moments(job: LanguageModelJob, count: int, values: flags.FlagValues) -> Iterator[Moment]:
     dataset = job.prepare()
+    rule = intended_arguments(values, dataset.symbols)
     with job.working() as progress:
-        from lamfa_jax.learners.watch import moments_of  # These two import JAX.
+        from lamfa_jax.auditing.watch import moments_of  # These two import JAX.
         from lamfa_jax.models.history import train_history
 
         arguments, kept = job.arguments(dataset), job.run.checkpoints
         history = train_history(dataset, job.model, job.training, count, kept, progress)
-    moments = moments_of(history.params, history.apply_fn, **arguments)
+    moments = moments_of(history.params, history.apply_fn, **arguments, **rule)
     for done, step in enumerate(history.params):
         with job.working() as progress:  # The bar must be gone before the row is printed.
             progress(f"step {step}", done, len(history.params))

@@ -40,8 +40,18 @@ def open_reader(
     If the file must be `labelled`, plain lines are read as `sequence:label`.
     """
     check_choice("format", reading.format or "lines", FORMATS)
-    name, earlier = os.fspath(path), earlier or Reading()
+    earlier = earlier or Reading()
     reading = dataclasses.replace(reading, keep_spaces=reading.keep_spaces or earlier.keep_spaces)
+    with open_source(path, reading, earlier, alphabet) as source:
+        yield Reader(source, labelled)
+
+
+@contextlib.contextmanager
+def open_source(
+    path: str | os.PathLike[str], reading: Reading, earlier: Reading, alphabet: Collection[str]
+) -> Iterator[Source]:
+    """As `open_reader`, for a file that need not hold sequences."""
+    name = os.fspath(path)
     with contextlib.ExitStack() as stack:
         try:
             if name == STANDARD_INPUT:
@@ -52,7 +62,7 @@ def open_reader(
             raise ValueError(f"cannot read {name!r}: {error.strerror}") from error
         try:
             stream = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-            yield Reader(Source(name, stream, reading, earlier, alphabet), labelled)
+            yield Source(name, stream, reading, earlier, alphabet)
         except LineError as error:
             raise ValueError(f"{name}, {error}") from None
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:

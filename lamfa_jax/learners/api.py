@@ -105,7 +105,7 @@ def extract_dfa(
     progress = progress or silent
     framing = resolve_framing(model, bos_id, eos_id, prompt)
     _check_method(method, is_valid, paper)
-    longest = _longest_prefix(max_len, length, endless=not framing.eos_ids)
+    longest = longest_prefix(max_len, length, endless=not framing.eos_ids)
     if batch_size is not None:
         check_count("batch_size", batch_size, 1, MAX_BATCH)
     mesh = mesh_of(params, mesh)
@@ -177,7 +177,7 @@ def _check_method(method: str, is_valid: IsValid | None, paper: PaperOptions | N
         raise ValueError(f"paper must be a lamfa_jax.PaperOptions, not {paper!r}")
 
 
-def _longest_prefix(max_len: int | None, length: int | None, *, endless: bool) -> int | None:
+def longest_prefix(max_len: int | None, length: int | None, *, endless: bool) -> int | None:
     """The most symbols that the model will read, if the caller has decided that."""
     if max_len is not None:
         check_count("max_len", max_len, 1, MAX_LEN)

@@ -1,10 +1,8 @@
 """The settings of an extraction. They check themselves, and need no JAX."""
 
 import dataclasses
-import numbers
-from typing import Any
 
-from lamfa_jax.checks import check_count
+from lamfa_jax.checks import check_count, check_number, check_time_limit
 
 METHODS = ("auto", "lamfa", "kmeans")
 SELECTIONS = ("simple", "faithful")
@@ -15,14 +13,6 @@ MAX_SAMPLES = 100_000_000
 MAX_STATES = 20_000
 MAX_CLUSTERS = 256
 MAX_BATCH = 2**20
-
-
-def _check_number(name: str, value: Any, *, above_zero: bool, below: float | None = None) -> None:
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and (value > 0 if above_zero else value >= 0) and not (below and value >= below)):
-        bounds = "above 0" if above_zero else "of at least 0"
-        bounds += f" and below {below:g}" if below else ""
-        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,9 +44,8 @@ class Options:
         check_count("max_states", self.max_states, 1, MAX_STATES)
         check_count("max_nodes", self.max_nodes, 1)
         if self.min_prob is not None:
-            _check_number("min_prob", self.min_prob, above_zero=False, below=1)
-        if self.time_limit is not None:
-            _check_number("time_limit", self.time_limit, above_zero=True)
+            check_number("min_prob", self.min_prob, above_zero=False, below=1)
+        check_time_limit(self.time_limit)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,7 +75,7 @@ class PaperOptions:
             check_count("k", self.k, 1, MAX_CLUSTERS)
         check_count("k_step", self.k_step, 1, MAX_CLUSTERS)
         check_count("max_k", self.max_k, 1, MAX_CLUSTERS)
-        _check_number("k_gain", self.k_gain, above_zero=False)
-        _check_number("temperature", self.temperature, above_zero=True)
-        _check_number("output_threshold", self.output_threshold, above_zero=False, below=1)
-        _check_number("edge_threshold", self.edge_threshold, above_zero=False, below=1)
+        check_number("k_gain", self.k_gain, above_zero=False)
+        check_number("temperature", self.temperature, above_zero=True)
+        check_number("output_threshold", self.output_threshold, above_zero=False, below=1)
+        check_number("edge_threshold", self.edge_threshold, above_zero=False, below=1)

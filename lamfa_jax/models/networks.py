@@ -66,6 +66,11 @@ def language_model(architecture: Architecture) -> LanguageModel:
     def step(params: Params, cache: Cache, tokens: jax.Array) -> Any:
         return module.apply(params, cache, tokens, method="step")
 
+    def apply_layers(params: Params, tokens: jax.Array) -> Output:
+        (logits, features), seen = module.apply(params, tokens, capture_intermediates=True)
+        blocks = (seen["intermediates"][f"block_{i}"] for i in range(architecture.layers - 1))
+        return logits, [*(block["__call__"][0][0] for block in blocks), features]
+
     return LanguageModel(
         apply,
         symbols=(None,) * FIRST_SYMBOL + architecture.symbols,
@@ -74,6 +79,7 @@ def language_model(architecture: Architecture) -> LanguageModel:
         context=architecture.context,
         init_cache=lambda params, batch: module.init_cache(batch),
         step=step,
+        apply_layers=apply_layers if isinstance(module, GPT) else None,
     )
 
 

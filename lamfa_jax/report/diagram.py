@@ -23,6 +23,7 @@ MAX_LAYERED_ARROWS = 100
 MAX_LABEL_LINES = 4
 MAX_SYMBOL_CHARS = 40
 MAX_TOOLTIP_CHARS = 2_000
+ACCEPTING = 'shape=doublecircle, fillcolor="#e3f0ff"'
 
 _LINE_CHARS = 20
 _RANGE = "–"
@@ -46,28 +47,22 @@ Labels = dict[tuple[int, int], list[str]]  # The same, as lines of text.
 def to_dot(dfa: DFA) -> str:
     """Every live state and edge, however many. The rejecting sink is left out."""
     states, lines = _states(dfa), functools.cache(_label_lines)
-    labels = {pair: lines(symbols) for pair, symbols in _arrows(dfa, states).items()}
-    return _source(dfa, states, labels, [])
+    labels = {pair: lines(symbols) for pair, symbols in arrows_from(dfa, states).items()}
+    return _source(_statements(dfa, states, labels, []))
 
 
 def to_svg(dfa: DFA, max_states: int = MAX_STATES) -> str:
     """The picture, from left to right on white. Tooltips spell out the labels that are cut.
 
     Past `max_states` or `MAX_ARROWS`, the states nearest the start are drawn, and those that lead
-    out of the picture are dashed. Where Graphviz cannot load, the picture says what to install,
-    so that a result is saved all the same.
+    out of the picture are dashed.
     """
-    try:
-        import pygraphviz
-    except ImportError as error:
-        _LOG.warning("%s (%s)", " ".join(_NO_GRAPHVIZ), error)
-        return _notice(_NO_GRAPHVIZ)
     order = {state: index for index, state in enumerate(_states(dfa)[:max_states])}
-    arrows = _arrows(dfa, order)
+    arrows = arrows_from(dfa, order)
     needs = sorted(max(order[a], order[b]) for a, b in arrows if b in order)
     count = sum(bisect.bisect(needs, index) <= MAX_ARROWS for index in order.values())
     states = dict.fromkeys(list(order)[:count])
-    labels = {(a, b): _short_label(arrows[a, b]) for a, b in arrows if a in states and b in states}
+    labels = {(a, b): short_label(arrows[a, b]) for a, b in arrows if a in states and b in states}
     dashed = dict.fromkeys(a for a, b in arrows if a in states and b not in states)
     settings = [f'{state} [style="filled,dashed"]' for state in dashed]
     engine, spacing = _layout(labels, count)
@@ -76,12 +71,35 @@ def to_svg(dfa: DFA, max_states: int = MAX_STATES) -> str:
     elif count < dfa.num_states:
         caption = f"The first {count} of {dfa.num_states:,} states. Dashed ones lead to the others."
         settings.append(f'label="{caption}"; labeljust=l')
+    return _annotated(draw(_statements(dfa, states, labels, settings + spacing), engine), arrows)
+
+
+def draw(statements: Iterable[str], engine: str) -> ET.Element:
+    """A graph in our style, as SVG that is sized in pixels.
+
+    Where Graphviz cannot load, it says what to install, so that a result is saved all the same.
+    """
+    try:
+        import pygraphviz
+    except ImportError as error:
+        _LOG.warning("%s (%s)", " ".join(_NO_GRAPHVIZ), error)
+        return _notice(_NO_GRAPHVIZ)
     with _GRAPHVIZ, _quiet_stderr():
         # Not AGraph(string=...), which takes a label that ends in "charset=" for an encoding.
-        graph = pygraphviz.AGraph().from_string(_source(dfa, states, labels, settings + spacing))
-        svg = graph.draw(format="svg_inline", prog=engine)
+        graph = pygraphviz.AGraph().from_string(_source(statements))
+        svg = ET.fromstring(graph.draw(format="svg_inline", prog=engine))
         graph.close()  # While the lock is held: Graphviz keeps global state.
-    return _annotated(ET.fromstring(svg), arrows)
+    width, height = svg.attrib["viewBox"].split()[2:]
+    svg.attrib.update(xmlns=_SVG, width=width, height=height)
+    for group in svg.iter("g"):
+        group.attrib.pop("id", None)  # They would clash where a page has several pictures.
+    return svg
+
+
+def quoted(lines: Iterable[str]) -> str:
+    """A label. Graphviz reads entities even in quotes, and limits the length of one string."""
+    escaped = (x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in lines)
+    return '"' + '\\n" + "'.join(escaped) + '"'
 
 
 def _layout(labels: Labels, num_states: int) -> tuple[str, list[str]]:
@@ -101,7 +119,7 @@ def _states(dfa: DFA) -> list[int]:
     return [int(state) for state in reachable(dfa.delta) if state == 0 or dfa.live[state]]
 
 
-def _arrows(dfa: DFA, sources: Iterable[int]) -> Arrows:
+def arrows_from(dfa: DFA, sources: Iterable[int]) -> Arrows:
     joined: dict[tuple[int, int], list[str]] = {}
     for source in sources:
         row = dfa.delta[source]
@@ -142,31 +160,29 @@ def _label_lines(symbols: Iterable[str], max_chars: int | None = None) -> list[s
     return [line.replace("\0", " ") for line in lines]
 
 
-def _short_label(symbols: tuple[str, ...]) -> list[str]:
+def short_label(symbols: tuple[str, ...]) -> list[str]:
     lines = _label_lines(symbols, MAX_SYMBOL_CHARS)
     if len(lines) > MAX_LABEL_LINES:
         lines[MAX_LABEL_LINES - 1 :] = [f"… {len(symbols):,} in all"]
     return lines
 
 
-def _source(dfa: DFA, states: Iterable[int], labels: Labels, settings: list[str]) -> str:
-    accepting = ' [shape=doublecircle, fillcolor="#e3f0ff"]'
-    statements = [f"{state}{accepting * int(dfa.accepting[state])}" for state in states]
-    statements += ["start -> 0 [len=0.6]", *settings]
-    for (source, target), lines in labels.items():
-        # Graphviz reads entities even in a quoted label, and limits the length of one string.
-        escaped = (x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in lines)
-        label = '\\n" + "'.join(escaped)
-        statements.append(f'{source} -> {target} [label="{label}"]')
+def _statements(dfa: DFA, states: Iterable[int], labels: Labels, settings: list[str]) -> list[str]:
+    nodes = [f"{state}" + f" [{ACCEPTING}]" * int(dfa.accepting[state]) for state in states]
+    edges = [f"{a} -> {b} [label={quoted(lines)}]" for (a, b), lines in labels.items()]
+    return [*nodes, "start -> 0 [len=0.6]", *settings, *edges]
+
+
+def _source(statements: Iterable[str]) -> str:
     body = "".join(f"  {statement};\n" for statement in statements)
     return f"digraph automaton {{\n{_STYLE}\n{body}}}\n"
 
 
-def _notice(lines: Iterable[str]) -> str:
+def _notice(lines: Iterable[str]) -> ET.Element:
     svg = ET.Element("svg", xmlns=_SVG, viewBox="0 0 640 60", style="background: white")
     for index, line in enumerate(lines, 1):
         ET.SubElement(svg, "text", x="8", y=f"{24 * index}").text = line
-    return ET.tostring(svg, encoding="unicode") + "\n"
+    return svg
 
 
 @contextlib.contextmanager
@@ -183,11 +199,8 @@ def _quiet_stderr() -> Iterator[None]:
 
 
 def _annotated(svg: ET.Element, arrows: Arrows) -> str:
-    """Sizes the picture in pixels, writes the tooltips, and names the parts for report.js."""
-    width, height = svg.attrib["viewBox"].split()[2:]
-    svg.attrib.update(xmlns=_SVG, width=width, height=height)
+    """Writes the tooltips, and names the parts for report.js."""
     for group in svg.iter("g"):
-        group.attrib.pop("id", None)  # They would clash where a page has several pictures.
         (title,) = group.findall("title")
         match (title.text or "").split("->"):
             case [state] if state.isdigit():

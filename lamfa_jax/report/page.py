@@ -1,4 +1,4 @@
-"""A result as one HTML file that needs no network. report.html lays it out."""
+"""A result as one HTML file that needs no network. report.html or audit.html lays it out."""
 
 import dataclasses
 import functools
@@ -11,12 +11,14 @@ import numpy as np
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.automata.spelling import brackets
-from lamfa_jax.report import diagram, plots
+from lamfa_jax.report import audit_diagram, diagram, plots
+from lamfa_jax.results.audit import Audit, share, step_name
 from lamfa_jax.results.result import LStarResult, Result
 from lamfa_jax.results.summary import counted, percent, printable, show_word
 from lamfa_jax.version import __version__
 
 MAX_COUNTEREXAMPLES = 30
+MAX_AUDIT_ROWS = 40
 MAX_SPREAD = 40  # Automata on the slider, besides the result and those that a listed word needs.
 MAX_EDGES = 1_000_000  # In the result's table, with like symbols counted once.
 MAX_OTHER_EDGES = 200_000  # In the others' tables together.
@@ -83,6 +85,20 @@ def to_html(result: Result | LStarResult) -> str:
             "stops": slider,
             "chosen": chosen,
         },
+    )
+
+
+def audit_html(audit: Audit) -> str:
+    return _TEMPLATES.get_template("audit.html").render(
+        audit=audit,
+        picture=audit_diagram.to_svg(audit),
+        examples=audit.examples(),
+        plots=plots,
+        share=share,
+        step_name=step_name,
+        show_word=functools.partial(show_word, symbols=audit.intended.symbols),
+        max_rows=MAX_AUDIT_ROWS,
+        version=__version__,
     )
 
 

@@ -19,6 +19,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from lamfa_jax.results.audit import Figures, NextSteps
 from lamfa_jax.results.result import Agreement, HiddenState
 from lamfa_jax.results.summary import counted, percent, printable
 from lamfa_jax.results.timeline import Timeline, conclusion, new_languages, short_regex
@@ -175,6 +176,57 @@ def agreement_plot(agreement: Sequence[Agreement]) -> str:
     return plot.to_svg()
 
 
+def _share_curves(plot: _Plot, axes: Axes, title: str, x: Any, series: dict[str, Any]) -> None:
+    """Several shares, with a legend. A value of None leaves a gap."""
+    for index, (name, values) in enumerate(series.items()):
+        y = np.array(values, float)
+        if (known := np.isfinite(y)).any():
+            axes.plot(x, y, color=f"C{index}", label=name)
+            tips = [f"{name}: {percent(value)}" for value in y[known]]
+            plot.dots(axes, np.array(x)[known], y[known], tips, c=f"C{index}")
+    axes.set(title=title, ylim=(-0.03, 1.03))
+    axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+    _legend(axes)
+
+
+def _legend(axes: Axes) -> None:
+    """In one row, beside the title."""
+    if axes.lines:
+        place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        axes.legend(ncols=len(axes.lines), frameon=False, fontsize=10, handlelength=1, **place)
+
+
+@_our_style()
+def next_steps_plot(steps: Sequence[NextSteps]) -> str:
+    """How legal the model's next step is, against the length of the prefix."""
+    plot, rows = _Plot(400, [160]), steps[:: len(steps) // MAX_DOTS + 1]
+    (axes,) = plot.panels
+    series = {"likeliest step is legal": [row.top_legal for row in rows]}
+    series["legal probability"] = [row.legal_mass for row in rows]
+    _share_curves(plot, axes, "", [row.length for row in rows], series)
+    _ticks(axes, axes.xaxis, (), log=False)
+    axes.set_xlabel("symbols read")
+    return plot.to_svg()
+
+
+def _audit_curves(plot: _Plot, panels: Any, steps: list[int], audits: list[Figures]) -> None:
+    obeying, edges, states = panels
+    series: dict[str, Any] = {"samples": [x.conformance for x in audits]}
+    series["likeliest next steps"] = [x.top_legal for x in audits]
+    _share_curves(plot, obeying, "Obeying the intended rule", steps, series)
+    for index, kind in enumerate(("false", "missing")):
+        counts = [getattr(x, f"num_{kind}_edges") for x in audits]
+        edges.plot(steps, counts, color=f"C{index}", label=kind)
+        plot.dots(edges, steps, counts, [counted(n, f"{kind} edge") for n in counts], c=f"C{index}")
+    edges.set_title("Wrong edges")
+    _ticks(edges, edges.yaxis, (), log=False)
+    _legend(edges)
+    names = ("compression", "precision", "recall")
+    series = {name: [getattr(x.state_tests, name, None) for x in audits] for name in names}
+    series["best probe"] = [max((p.accuracy for p in x.probes), default=None) for x in audits]
+    _share_curves(plot, states, "Having its states", steps, series)
+
+
 @_our_style()
 def hidden_plot(hidden: Sequence[HiddenState]) -> str:
     """A dot for each prefix. The states have colours, and a legend or numbers."""
@@ -208,8 +260,12 @@ def timeline_plot(timeline: Timeline) -> str:
     """States, fit and verdict against the step. Numbers mark new languages, with a key below."""
     moments, news = timeline.moments, new_languages(timeline.moments)
     unlisted = max(len(news) - MAX_LISTED_LANGUAGES, 0)
-    plot = _Plot(760, [80, 80, 80, 28], top=90, bottom=60 + 22 * (len(news) - unlisted))
-    states, kl, coverage, verdict = plot.panels
+    audits = {m.step: m.audit for m in moments if m.audit}
+    heights = [80] * (6 if audits else 3) + [28]
+    plot = _Plot(760, heights, top=90, bottom=60 + 22 * (len(news) - unlisted))
+    states, kl, coverage, *audited, verdict = plot.panels
+    if audits:
+        _audit_curves(plot, audited, list(audits), list(audits.values()))
     plot.figure.subplots_adjust(left=0.13)
     plot.figure.suptitle(conclusion(timeline), x=0.02, ha="left", size=15, weight="bold")
     steps, names = [m.step for m in moments], [f"step {m.step}" for m in moments]

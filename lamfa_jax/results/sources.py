@@ -11,6 +11,7 @@ from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import RegexResult
 from lamfa_jax.automata.text import read_text
 from lamfa_jax.results import atomic, records, storage
+from lamfa_jax.results.audit import Audit
 from lamfa_jax.results.result import LStarResult, Result
 
 
@@ -24,7 +25,7 @@ class Loaded:
     data: Any = None  # That file's key `data`, which a run on a user's file leaves.
 
 
-def load_result(folder: storage.Folder) -> Result | LStarResult:
+def load_result(folder: storage.Folder) -> Result | LStarResult | Audit:
     """Reads what a result's `save` wrote, given the folder or its result.json.
 
     The result remembers the folder's other files and keys, and saves them again. Raises
@@ -32,8 +33,9 @@ def load_result(folder: storage.Folder) -> Result | LStarResult:
     from a newer release.
     """
     with storage.reading(folder, storage.RESULT) as (data, origin):
+        kind = Audit if data["format"] == Audit.FORMAT else Result
         is_lstar = data["format"] == LStarResult.FORMAT
-        result = _lstar_result(data) if is_lstar else records.decode(Result, data, "")
+        result = _lstar_result(data) if is_lstar else records.decode(kind, data, "")
     result.remember(origin)
     return result
 

@@ -20,7 +20,11 @@ RESULT = "result.json"
 TIMELINE = "watch.json"
 # The formats that each index may have, with the archive that holds the rest of such a record.
 FORMATS: Mapping[str, Mapping[str, str | None]] = {
-    RESULT: {"lamfa-result": "frontier.npz", "lamfa-lstar-result": "hypotheses.npz"},
+    RESULT: {
+        "lamfa-result": "frontier.npz",
+        "lamfa-lstar-result": "hypotheses.npz",
+        "lamfa-audit": None,
+    },
     TIMELINE: {"lamfa-watch": None},
 }
 _PROBE_BYTES = 1 << 18  # More than a result of a few dozen states takes.

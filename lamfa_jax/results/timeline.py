@@ -8,11 +8,11 @@ from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
 from lamfa_jax.results import records, storage
+from lamfa_jax.results.audit import Figures
 from lamfa_jax.results.result import Fit, StopReason, Verdict
 from lamfa_jax.results.summary import percent, printable, show_word
 
 PLOT = "watch.svg"
-HEADING = "   step  states        KL  accepted  verdict      language"
 _SHOWN_REGEX = 60
 
 
@@ -28,6 +28,7 @@ class Moment:
     stop_reason: StopReason
     fit: Fit
     change: Word | None  # A shortest word on which it differs from the moment before, if any.
+    audit: Figures | None = None  # Against the intended rule, if one was given.
     dfa: DFA
 
 
@@ -59,7 +60,7 @@ class Timeline(storage.Stored):
     def summary(self) -> str:
         """A table with a row for each checkpoint."""
         rows = [table_row(moment, first=not index) for index, moment in enumerate(self.moments)]
-        return "\n".join([HEADING, *rows, conclusion(self)])
+        return "\n".join([heading(self.moments[0]), *rows, conclusion(self)])
 
     def index_fields(self) -> dict[str, Any]:
         return records.encode({"settled_at": self.settled_at, "moments": self.moments})
@@ -98,13 +99,21 @@ def change_in_words(moment: Moment) -> str:
     return f"now {verb} {show_word(moment.change, moment.dfa.symbols)}"
 
 
+def heading(first: Moment) -> str:
+    audited = "    obeys  false  missing  " * bool(first.audit)
+    return f"   step  states        KL  accepted  {audited}verdict      language"
+
+
 def table_row(moment: Moment, *, first: bool) -> str:
-    """The moment's line under `HEADING`."""
+    """The moment's line under `heading`."""
     notes = [change_in_words(moment), moment.stop_reason * (moment.stop_reason != "converged")]
     language = short_regex(moment) if first or moment.change is not None else "same"
     if any(notes):
         language += f"  ({'; '.join(filter(None, notes))})"
     fit = f"{moment.fit.kl:>8.3g}  {percent(moment.fit.coverage):>8}"
+    if audit := moment.audit:
+        edges = f"{audit.num_false_edges:>5}  {audit.num_missing_edges:>7}"
+        fit += f"  {percent(audit.conformance):>9}  {edges}"
     return f"{moment.step:>7}  {moment.num_states:>6}  {fit}  {moment.verdict:<11}  {language}"
 
 

@@ -39,8 +39,9 @@ def make_teacher(
     batch_size: int | None = None,
     mesh: Mesh | None = None,
     expired: Expired = never,
+    default_len: int = DEFAULT_MAX_LEN,
 ) -> Teacher:
-    """Checks the model and wraps it. An omitted `max_len` is lowered to fit its context.
+    """Checks the model and wraps it. An omitted `max_len` is `default_len`, within its context.
 
     Once time has `expired`, the checks that are left are skipped.
     """
@@ -49,7 +50,7 @@ def make_teacher(
         raise ValueError(f"apply_fn must be callable, not a {type(apply_fn).__name__}{hint}")
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
     text, lead = model if isinstance(model, TextModel) else None, framing.lead
-    wanted = max_len if max_len is not None else text.max_len if text else DEFAULT_MAX_LEN
+    wanted = max_len if max_len is not None else text.max_len if text else default_len
     context = model.context if model else None
     if context is not None:
         wanted = min(wanted, _room(context, lead, max_len))
@@ -78,6 +79,7 @@ def make_teacher(
         types = [getattr(x, "dtype", "") for x in (logits, *jax.tree.leaves(params))]
         with _explained("on a batch of several rows"):
             check_causality(teacher, any("float16" in str(kind) for kind in types), expired)
+        teacher.has_features = features is not None
         if runner.stepper:
             teacher.cache_bytes = _cache_bytes(runner)
     return teacher

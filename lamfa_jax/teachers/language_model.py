@@ -10,7 +10,7 @@ from lamfa_jax.teachers.vocabulary import Framing, in_token_order
 
 Params = Any  # Whatever the model's functions take first, usually a pytree of arrays.
 Cache = Any  # A pytree whose leaves all have the batch as their first axis.
-Output = Any  # Logits, or (logits, features).
+Output = Any  # Logits, or (logits, features), where features may be a list by layer.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +29,7 @@ class LanguageModel:
         `apply` without the T axis. With both given, sampling reads each token once.
       flops_per_token: The arithmetic that a token costs, about twice the number of weights. A
         dearer model is asked fewer questions. By default it is estimated from the model.
+      apply_layers: As `apply`, with a list of each layer's features. `audit` probes them all.
     """
 
     apply: Callable[[Params, Any], Output]
@@ -41,6 +42,7 @@ class LanguageModel:
     init_cache: Callable[[Params, int], Cache] | None = None
     step: Callable[[Params, Cache, Any], tuple[Output, Cache]] | None = None
     flops_per_token: float | None = None
+    apply_layers: Callable[[Params, Any], Output] | None = None
 
     def __post_init__(self) -> None:
         if (self.init_cache is None) != (self.step is None):

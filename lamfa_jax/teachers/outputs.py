@@ -29,15 +29,22 @@ def headline(error: BaseException) -> str:
 
 
 def split_output(output: Any, leading: tuple[int, ...]) -> tuple[Array, Array | None]:
-    """Logits and features (or None), checked to have the `leading` axes and one more."""
+    """Logits, and the last layer's features or None."""
+    logits, layers = split_layers(output, leading)
+    return logits, layers[-1] if layers else None
+
+
+def split_layers(output: Any, leading: tuple[int, ...]) -> tuple[Array, list[Array]]:
+    """Logits and each layer's features, checked to have the `leading` axes and one more."""
     axes = ", ".join(map(str, leading))
     expected = f"logits [{axes}, V] or a pair (logits, features [{axes}, D])"
     parts = tuple(output) if isinstance(output, tuple | list) else (output, None)
     if len(parts) != 2:
         raise ModelError(f"the model returned {len(parts)} values; expected {expected}")
-    for name, part in zip(("logits", "features"), parts, strict=True):
-        if part is None and name == "features":
-            continue
+    logits, features = parts
+    layers = list(features) if isinstance(features, tuple | list) else [features]
+    layers = [layer for layer in layers if layer is not None]
+    for name, part in [("logits", logits), *(("features", layer) for layer in layers)]:
         if not hasattr(part, "shape"):
             raise ModelError(
                 f"the model returned a {type(part).__name__} as its {name}; expected {expected}. "
@@ -50,9 +57,9 @@ def split_output(output: Any, leading: tuple[int, ...]) -> tuple[Array, Array | 
                 f"the model returned {name} of shape {list(part.shape)} for tokens of shape "
                 f"{list(leading)}; expected {expected}{advice}"
             )
-    if "float" not in str(parts[0].dtype):
-        raise ModelError(f"the model returned logits of type {parts[0].dtype}; expected floats")
-    return parts[0], parts[1]
+    if "float" not in str(logits.dtype):
+        raise ModelError(f"the model returned logits of type {logits.dtype}; expected floats")
+    return logits, layers
 
 
 def answer(

@@ -25,9 +25,9 @@ def from_torch(
     """`(params, apply_fn)` of a PyTorch module, which runs on its own device and in its own type.
 
     `module(tokens [B, T])` returns logits `[B, T, V]`: alone, as `.logits`, or first in a
-    tuple. A second item `[B, T, D]` is taken as features, and anything else, such as a
-    recurrent state or a loss, is ignored. Logits of the last position alone, `[B, 1, V]` or
-    `[B, V]`, will do too. The other arguments are those of `LanguageModel`.
+    tuple. A second item `[B, T, D]`, or a list of them by layer, is taken as features, and
+    anything else, such as a recurrent state or a loss, is ignored. Logits of the last position
+    alone, `[B, 1, V]` or `[B, V]`, will do too. The other arguments are those of `LanguageModel`.
     """
     torch = import_extra("torch", "torch")
     if isinstance(module, torch.export.ExportedProgram):
@@ -129,8 +129,12 @@ class _Forward:
             if self._has_features is None:
                 # A recurrent state [layers, B, D] looks like features whenever B = T.
                 other = second if second is None else _parts(module(rows[:1, :1].repeat(3, 2)))[1]
-                self._has_features = getattr(other, "shape", ())[:-1] == (3, 2)
-        return (_to_numpy(logits), _to_numpy(second)) if self._has_features else _to_numpy(logits)
+                layers = other if isinstance(other, tuple | list) else [other]
+                self._has_features = {getattr(x, "shape", ())[:-1] for x in layers} == {(3, 2)}
+        if not self._has_features:
+            return _to_numpy(logits)
+        several = isinstance(second, tuple | list)
+        return _to_numpy(logits), list(map(_to_numpy, second)) if several else _to_numpy(second)
 
     def _every_position(self, module: Any, rows: Any) -> Any:
         """nanoGPT and its heirs give them all when asked for a loss. Others read each prefix."""

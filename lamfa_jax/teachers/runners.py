@@ -12,7 +12,7 @@ import numpy as np
 from lamfa_jax.devices import REPRODUCIBLE, Devices, to_host
 from lamfa_jax.teachers.batching import Shape
 from lamfa_jax.teachers.language_model import Cache, LanguageModel
-from lamfa_jax.teachers.outputs import Answer, Array, answer, split_output
+from lamfa_jax.teachers.outputs import Answer, Array, answer, split_layers, split_output
 from lamfa_jax.teachers.tracing import Traced
 from lamfa_jax.teachers.vocabulary import Vocabulary
 
@@ -39,6 +39,11 @@ class Runner:
         """Logits and features, or at least their last axis and their type."""
         with jax.set_mesh(self.context):
             return split_output(self.apply_fn(self.params, tokens), tokens.shape)
+
+    def layers(self, vocabulary: Vocabulary, tokens: np.ndarray, shape: Shape) -> list[Array]:
+        """Each layer's features [B, T, D]. Rows and positions may come to spare."""
+        with jax.set_mesh(self.context):
+            return split_layers(self.apply_fn(self.params, tokens), tokens.shape)[1]
 
     def flops_per_token(self, features: Array | None) -> float:
         """Two for each weight, or what a recurrent layer as wide as the `features` takes."""
@@ -84,18 +89,21 @@ class JittedRunner(Runner):
     def flops_per_token(self, features: Array | None) -> float:
         return self.traced.flops_per_token
 
+    def layers(self, vocabulary: Vocabulary, tokens: np.ndarray, shape: Shape) -> list[Array]:
+        padded = _padded(vocabulary, tokens, shape)
+        with jax.set_mesh(self.context):
+            return _outputs(self.traced, self.params, self._split(padded))[1]
+
     def read(
         self, vocabulary: Vocabulary, tokens: np.ndarray, shape: Shape, first: int | None
     ) -> Answer:
-        rows, length = tokens.shape
-        padded = np.full(shape, vocabulary.ids[0], np.int32)
-        padded[:, :length] = tokens[0]
-        padded[:rows, :length] = tokens
+        (rows, length), padded = tokens.shape, _padded(vocabulary, tokens, shape)
         with jax.set_mesh(self.context):
             if vocabulary.size > _NARROW or not self.devices.on_cpu:
                 fixed = (self.traced, vocabulary, first)
                 return _read(*fixed, self.params, self._split(padded), np.int32(length - 1))
-            outputs = _outputs(self.traced, self.params, self._split(padded))
+            logits, layers = _outputs(self.traced, self.params, self._split(padded))
+        outputs = logits, layers[-1] if layers else None
         real = jax.tree.map(lambda part: to_host(part)[:rows, :length], outputs)
         return _on_host(vocabulary, *real, length - 1, first)
 
@@ -120,6 +128,13 @@ class JittedRunner(Runner):
         return rows if alone else self.devices.split(rows)  # jit copies to one device faster.
 
 
+def _padded(vocabulary: Vocabulary, tokens: np.ndarray, shape: Shape) -> np.ndarray:
+    padded = np.full(shape, vocabulary.ids[0], np.int32)
+    padded[:, : tokens.shape[1]] = tokens[0]
+    padded[: len(tokens), : tokens.shape[1]] = tokens
+    return padded
+
+
 def _on_host(*arguments: Any) -> Answer:
     with np.errstate(invalid="ignore", over="ignore"):
         return answer(np, *arguments)
@@ -140,8 +155,8 @@ def _divided(cache: Cache, devices: Devices) -> Cache:
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=_QUICKLY)
-def _outputs(traced: Traced, params: Any, tokens: Array) -> tuple[Array, Array | None]:
-    return split_output(traced.function(params, tokens), tokens.shape)
+def _outputs(traced: Traced, params: Any, tokens: Array) -> tuple[Array, list[Array]]:
+    return split_layers(traced.function(params, tokens), tokens.shape)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=REPRODUCIBLE)

@@ -34,6 +34,7 @@ class Teacher:
     text: TextModel | None = None
     notes: tuple[str, ...] = ()  # What inspection found that the user should know.
     cache_bytes: int = 0  # Of one row of the model's cache, before it has read anything.
+    has_features: bool = False
     gives_logits: bool = False  # Known from the first batch.
     calls: int = 0
     tokens_read: int = 0
@@ -105,6 +106,26 @@ class Teacher:
                 return self.collect(answers(shape), words, expired)
             except Exception as error:
                 self._halve(error, shape, len(words))
+
+    def read_layers(
+        self, words: np.ndarray, lengths: np.ndarray, expired: Expired = never
+    ) -> list[np.ndarray]:
+        """Each layer's features [B, D] after as many of some padded words as time allows."""
+        found: list[list[np.ndarray]] = []
+        start, lead = 0, len(self.framing.lead)
+        while start < len(words) and not expired():
+            shape = self._shape(len(words) - start, lengths.max())
+            ends = lengths[start : start + shape.rows]
+            tokens = self.tokens(words[start : start + len(ends), : ends.max()])
+            try:
+                layers = map(to_host, self.runner.layers(self.vocabulary, tokens, shape))
+                found.append([x[np.arange(len(ends)), lead - 1 + ends] for x in layers])
+            except Exception as error:
+                self._halve(error, shape, len(ends))
+                continue
+            self.calls, self.tokens_read = self.calls + 1, self.tokens_read + tokens.size
+            start += len(ends)
+        return [np.concatenate(parts).astype(np.float32) for parts in zip(*found, strict=True)]
 
     def step(self, caches: Caches, rows: np.ndarray, tokens: np.ndarray) -> tuple[Answer, Cache]:
         """As `Runner.step`."""

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from lamfa_jax import DFA, load_result, load_timeline
+from lamfa_jax.auditing.watch import watch
 from lamfa_jax.cli.main import main
-from lamfa_jax.learners.watch import watch
 from lamfa_jax.results.sources import load_automaton
 from lamfa_jax.results.timeline import Timeline
 from lamfa_jax.teachers.known import play

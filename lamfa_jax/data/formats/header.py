@@ -32,7 +32,7 @@ Rows = dict[int, list[str]]  # The cells of the first lines that have any.
 
 def is_table(source: Source) -> bool:
     """Whether flags, the file's ending or a line of names above rows of cells say so."""
-    now, rows = source.reading, _rows(source)
+    now, rows = source.reading, first_rows(source)
     if now.column or now.group_by or now.delimiter:
         return True
     if source.earlier.format == "csv" and _named_line(rows, source):
@@ -49,7 +49,7 @@ def is_table(source: Source) -> bool:
 
 def skip_titles(source: Source) -> bool:
     """Skips what stands above plain lines, and says whether anything did."""
-    _, last, doubt = _top(rows := _rows(source), source, table=False)
+    _, last, doubt = _top(rows := first_rows(source), source, table=False)
     if doubt and source.reading.header is None and not source.alphabet:  # `check` flags it.
         cause = "may be a title or a sequence; give --header to skip it, --noheader to keep it"
         text = " ".join(rows[doubt])[:60]
@@ -63,9 +63,9 @@ def skip_titles(source: Source) -> bool:
 
 def skip_header(source: Source) -> tuple[int, str, list[str]]:
     """The header's line, the delimiter and the names. With no header: 0, and 1, 2 and so on."""
-    now, rows = source.reading, _rows(source)
+    now, rows = source.reading, first_rows(source)
     if now.column and not _named_line(rows, source):  # A pipe may have sent only a title so far.
-        rows = _rows(source, HEADER_LINES)
+        rows = first_rows(source, HEADER_LINES)
     line, last, doubt = _top(rows, source, table=True)
     if now.header and not line:
         line = last = doubt or next((n for n in rows if n > last), 0)
@@ -88,7 +88,7 @@ def skip_header(source: Source) -> tuple[int, str, list[str]]:
     return line, delimiter, names
 
 
-def _rows(source: Source, least: int = 1) -> Rows:
+def first_rows(source: Source, least: int = 1) -> Rows:
     return {n: cells for n, text in source.head(least) if (cells := _cut(text, source)[1])}
 
 

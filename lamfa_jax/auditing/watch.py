@@ -1,10 +1,12 @@
-"""`watch`: extraction at each checkpoint of a training run."""
+"""`watch`: extraction, and an audit, at each checkpoint of a training run."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from lamfa_jax.auditing.api import audit
 from lamfa_jax.checks import check_count
 from lamfa_jax.learners.api import extract_dfa
 from lamfa_jax.results.timeline import Moment, Timeline
@@ -19,7 +21,8 @@ def watch(checkpoints: Checkpoints, apply_fn: Callable[..., Any], **options: Any
       checkpoints: `(step, params)` pairs with rising steps, or a dict of the same. They are
         read one at a time, so a generator may load them, or train as it goes.
       apply_fn: As for `extract_dfa`.
-      **options: Any keywords of `extract_dfa`. Its limits apply to each checkpoint.
+      **options: Any keywords of `extract_dfa`. Its limits apply to each checkpoint. With
+        `intended`, and any other keywords of `audit`, each checkpoint is audited too.
 
     Raises:
       ValueError: As `extract_dfa` does, naming the step, or if the steps do not rise.
@@ -32,8 +35,13 @@ def moments_of(
 ) -> Iterator[Moment]:
     """The moments of `watch`, each as soon as it is ready."""
     previous: Moment | None = None
+    of_audit, shared = _split(options)
+    options = {name: value for name, value in options.items() if name not in of_audit}
+    if isinstance(intended := of_audit.get("intended"), Iterator):
+        of_audit["intended"] = list(intended)
     for step, params in _pairs(checkpoints):
         try:
+            audited = None if intended is None else audit(params, apply_fn, **of_audit, **shared)
             result = extract_dfa(params, apply_fn, **options)
             change = None if previous is None else result.dfa.difference(previous.dfa)
         except ValueError as error:
@@ -47,9 +55,19 @@ def moments_of(
             stop_reason=result.stop_reason,
             fit=result.fit,
             change=change,
+            audit=audited and audited.figures(),
             dfa=result.dfa,
         )
         yield previous
+
+
+def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords that only `audit` takes, and those that `extract_dfa` takes too."""
+    audits, extracts = (inspect.signature(f).parameters for f in (audit, extract_dfa))
+    own = {name: x for name, x in options.items() if name in audits and name not in extracts}
+    if own.get("intended") is None and (names := [n for n in own if own[n] is not None]):
+        raise ValueError(f"{names[0]} is for an audit, and needs intended")
+    return own, {name: x for name, x in options.items() if name in audits and name in extracts}
 
 
 def _pairs(checkpoints: Checkpoints) -> Iterable[tuple[int, Any]]:

@@ -1,0 +1,1 @@
+"""A model against the rule that it was meant to learn."""
