@@ -4,6 +4,7 @@ import collections
 import itertools
 import math
 import xml.etree.ElementTree as ET
+from collections.abc import Sequence
 
 from lamfa_jax.automata.explore import distances
 from lamfa_jax.report import diagram
@@ -97,7 +98,7 @@ def _width(weight: float) -> float:
     return max(5 + math.log10(max(weight, 1e-4)), 1)
 
 
-def _mark(edges: list[FalseEdge] | list[MissingEdge], colour: str, width: float) -> str:
+def _mark(edges: Sequence[FalseEdge | MissingEdge], colour: str, width: float) -> str:
     names = ["stop" if x.symbol is None else diagram.short_label((x.symbol,))[0] for x in edges]
     lines = [f"{name} {x.probability:.2g}" for name, x in zip(names, edges, strict=True)]
     if len(lines) > diagram.MAX_LABEL_LINES:
