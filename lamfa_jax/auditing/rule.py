@@ -92,9 +92,7 @@ def _opened(intended: Any, symbols: Sequence[str]) -> str | DFA | list[edges.Edg
             return edges.read_edges(file_, symbols)
         return load_automaton(file_).dfa
     if isinstance(intended, Iterable) and not isinstance(intended, bytes | dict):
-        return edges.listed_edges(
-            intended if hasattr(intended, "columns") else [*intended], symbols
-        )
+        return edges.listed_edges(intended, symbols)
     raise ValueError(
         "intended must be a regex, a DFA, an automaton's file or a table of edges, "
         f"not {intended!r:.60}"

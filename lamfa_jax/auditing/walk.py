@@ -29,7 +29,7 @@ class Level(NamedTuple):
 def walk(
     rng: np.random.Generator, subject: Subject, num_samples: int, *, exhaustive: bool = False
 ) -> Iterator[Level]:
-    """The levels, up to the horizon or until time is up.
+    """The levels up to the horizon. Raises TimeoutError if time is up first.
 
     A level holds every prefix of probability 1 / `num_samples` or more, as a best-first search
     would; a sample of the others; and the likeliest way into each state that is new.
@@ -43,6 +43,8 @@ def walk(
         yield Level(words, states, reach, weights, probs, whole)
         if words.shape[1] == subject.horizon:
             return
+        if subject.expired():
+            break
         parents, symbols = np.nonzero(legal[states] & (probs[:, :-2] > 0))
         steps, states = probs[parents, symbols], delta[states[parents], symbols]
         reach = reach[parents] * steps

@@ -1,6 +1,7 @@
 """Tables of edges: rows of (from, symbol, to), in a file, a data frame or a list."""
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lamfa_jax.data.formats import header, tables
 from lamfa_jax.data.reader import open_source
-from lamfa_jax.data.reading import Reading, folded
+from lamfa_jax.data.reading import Reading, Table, folded
 from lamfa_jax.data.source import Source
 
 ENDINGS = (".csv", ".tsv", ".parquet")
@@ -16,7 +17,7 @@ _FROM = re.compile(r"(from|source|src|start|origin|u)( ?(state|node|id))?|(curre
 _TO = re.compile(r"(to|target|tgt|dst|dest|destination|end|next|v)( ?(state|node|id))?")
 _SYMBOL = re.compile(r"symbol|label|token|input|action|event|direction|letter")
 
-Row = tuple[str, Sequence[Any]]  # Where it stands, and its cells.
+Row = tuple[str, Sequence[str]]  # Where it stands, and its cells.
 
 
 class Edge(NamedTuple):
@@ -35,35 +36,33 @@ def has_edge_header(path: str | os.PathLike[str]) -> bool:
 def read_edges(path: str | os.PathLike[str], symbols: Collection[str]) -> list[Edge]:
     """The edges of a CSV or Parquet file. Titles above the table are skipped."""
     with open_source(path, Reading(), Reading(), ()) as source:
-        rows: list[Row] = []
         if tables.is_parquet(source):
             table = tables.read_parquet(source)
-            rows.append((source.name, table.names))
-        else:
-            wide = {n: cells for n, cells in _first_rows(source).items() if len(cells) >= 3}
-            if not wide:
-                raise ValueError(f"{source.name} has no rows of three cells: from, symbol and to")
-            source.skip(next((n for n in wide if _ends(wide[n])), min(wide)) - 1)
-            source.reading = dataclasses.replace(source.reading, header=False)
-            table = tables.read_csv(source)
-        for lines, columns in table.batches:
-            places = (f"{source.name}, line {line}" for line in lines)
-            rows += zip(places, zip(*columns.values(), strict=True), strict=True)
-    return _edges(rows, symbols)
+            return _edges(table.names, _rows(source.name, table), symbols)
+        wide = {n: cells for n, cells in _first_rows(source).items() if len(cells) >= 3}
+        if not wide:
+            raise ValueError(f"{source.name} has no rows of three cells: from, symbol and to")
+        source.skip(next((n for n in wide if _ends(wide[n])), min(wide)) - 1)
+        source.reading = dataclasses.replace(source.reading, header=False)
+        rows = _rows(source.name, tables.read_csv(source))
+    first, below = rows[0][1], {cell for _, cells in rows[1:] for cell in cells if cell}
+    # The first row is data if the model or the other rows know anything in it.
+    if _ends(first) or (below and {*below, *symbols}.isdisjoint(first)):
+        return _edges(first, [row for row in rows if row[1] != first], symbols)
+    return _edges((), rows, symbols)
 
 
 def listed_edges(table: Any, symbols: Collection[str]) -> list[Edge]:
     """The edges of a pandas or Polars frame, or of a list of triples or of dicts."""
-    rows = list(table)
-    if hasattr(table, "columns"):
-        rows = [table.columns, *zip(*(table[name] for name in table.columns), strict=True)]
-    elif rows and isinstance(rows[0], dict):
-        rows = [list(rows[0]), *([row.get(key) for key in rows[0]] for row in rows)]
-    first = 0 if hasattr(table, "columns") or len(rows) > len(list(table)) else 1
-    for number, row in enumerate(rows, first):
+    if names := list(getattr(table, "columns", ())):
+        rows: list[Any] = list(zip(*(table[name] for name in names), strict=True))
+    elif (rows := list(table)) and all(isinstance(row, dict) for row in rows):
+        names, rows = list(rows[0]), [[row.get(key) for key in rows[0]] for row in rows]
+    for number, row in enumerate(rows, 1):
         if isinstance(row, str) or not isinstance(row, Iterable):
             raise ValueError(f"edge {number} must be (from, symbol, to), not {row!r:.60}")
-    return _edges([(f"edge {n}", list(row)) for n, row in enumerate(rows, first)], symbols)
+    texts = [(f"edge {n}", [*map(text_of, row)]) for n, row in enumerate(rows, 1)]
+    return _edges([*map(text_of, names)], texts, symbols)
 
 
 def text_of(cell: Any) -> str:
@@ -88,34 +87,34 @@ def _ends(cells: Sequence[str]) -> tuple[int, int] | None:
     return (found[0][0], found[1][0]) if all(found) else None
 
 
-def _edges(rows: Sequence[Row], symbols: Collection[str]) -> list[Edge]:
-    texts = [(where, [text_of(cell) for cell in cells]) for where, cells in rows]
-    if not texts:
+def _rows(name: str, table: Table) -> list[Row]:
+    return [
+        (f"{name}, line {line}", [*map(text_of, cells)])
+        for lines, columns in table.batches
+        for line, *cells in zip(lines, *columns.values(), strict=True)
+    ]
+
+
+def _edges(names: Sequence[str], rows: Sequence[Row], symbols: Collection[str]) -> list[Edge]:
+    """Unless `names` say otherwise, the order is from, symbol, to.
+
+    The symbols may also come last, if only that column holds nothing but the model's.
+    """
+    if not rows:
         return []
-    (place, first), known = texts[0], set(symbols)
-    filled = [i for i in range(len(first)) if any(x[i : i + 1] != [""] for _, x in texts)]
-    below = {cell for _, cells in texts[1:] for cell in cells}
-    # A first row is data if the model or the other rows know anything in it.
-    named = known.isdisjoint(first) and below.isdisjoint(filter(None, first)) and bool(below)
-    ends = _ends(first) if named or known.isdisjoint(first) else None
-    texts = [row for row in texts if row[1] != first] if named or ends else texts
-    others = [i for i in filled if i not in (ends or ())]
-
-    def fit(column: int) -> tuple[bool, bool, bool]:
-        values = {cell for _, cells in texts for cell in cells[column : column + 1]}
-        by_name = bool(named and _SYMBOL.fullmatch(folded(first[column])))
-        return by_name, values <= known, bool(ends and first[column]) or column == filled[1]
-
-    if not others or (not ends and len(filled) != 3):
+    columns = [*map(set, itertools.zip_longest(*(cells for _, cells in rows), fillvalue=""))]
+    filled, ends = [i for i, values in enumerate(columns) if any(values)], _ends(names)
+    choices = [i for i in filled if i not in ends] if ends else filled[1:] * (len(filled) == 3)
+    if not choices:
         raise ValueError(
-            f"{place} has {len(filled)} cells; a table of edges needs three, or a header "
+            f"{rows[0][0]} has {len(filled)} cells; a table of edges needs three, or a header "
             "that names its columns from, symbol and to"
         )
-    # Without a header the order is from, symbol, to, unless only the last column has symbols.
-    column = max(others if ends else filled[1:], key=fit)
+    named = [i for i, name in enumerate(names) if _SYMBOL.fullmatch(folded(name))]
+    column = max(choices, key=lambda i: (i in named, columns[i] <= set(symbols)))
     source, target = ends or [i for i in filled if i != column]
     edges = []
-    for where, cells in texts:
+    for where, cells in rows:
         parts = [cells[i] if i < len(cells) else "" for i in (source, column, target)]
         if not all(parts):
             raise ValueError(f"{where} has no {('from', 'symbol', 'to')[parts.index('')]!r}")

@@ -167,7 +167,8 @@ class Audit(Figures, storage.Stored):
         low, high = map(percent, self.conformance_bounds)
         least, most = map(percent, self.conformance_interval)
         likely = f"{least} to {most} with 95% confidence, and " * (least != most)
-        obeys = f"{percent(self.conformance)} of samples ({likely}{low} to {high} for certain)"
+        certain = "for certain" if low == high else f"{likely}{low} to {high} for certain"
+        obeys = f"{percent(self.conformance)} of samples ({certain})"
         rows = [("obeys", obeys), *self._edge_rows(), *self._state_rows(), *self.detail_rows()]
         return format_rows(rows)
 

@@ -67,6 +67,11 @@ def test_a_first_edge_that_stands_alone_is_no_header():
         rule([("x", "W", "y"), *EDGES])
 
 
+def test_a_frame_with_numbered_columns_loses_no_row():
+    frame = pl.DataFrame([(0, 1, 2), (2, 0, 0)], ["0", "1", "2"], orient="row")
+    assert rule(frame, symbols=["0", "1"]).dfa.difference(DFA.from_regex("(10)*1?")) is None
+
+
 def test_a_file_or_folder_by_chance_does_not_shadow_a_regex(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "NS").write_text("nothing")
