@@ -19,6 +19,7 @@ from lamfa_jax.auditing.tally import MAX_PREFIXES, Tally
 from lamfa_jax.auditing.walk import REPLICATES, count_prefixes, walk
 from lamfa_jax.checks import check_count
 from lamfa_jax.devices import choose_devices
+from lamfa_jax.kernels.levels import cached_rows
 from lamfa_jax.learners.api import MAX_LEN, longest_prefix
 from lamfa_jax.learners.limits import Limits
 from lamfa_jax.learners.options import MAX_BATCH
@@ -130,8 +131,8 @@ def _audit(
     with stage("conformance", 0.6):
         tally, num_samples = _survey(rng, subject, options.num_samples, progress)
 
-    def scaled(count: int) -> int:
-        return max(min(count * num_samples // PILOT_SAMPLES, count), 1)
+    def scaled(count: int, least: int = 1) -> int:
+        return max(min(count * num_samples // PILOT_SAMPLES, count), least)
 
     words, tests, steps, probes = [], None, [], []
     with stage("violations", 0.7):
@@ -142,9 +143,8 @@ def _audit(
     with stage("next steps", 0.8):
         steps = world_model.next_steps(rng, subject, scaled(WALKS))
     with stage("states", 0.92):
-        tests = world_model.state_tests(
-            rng, subject, tally.prefixes, scaled(PAIRS), options.threshold
-        )
+        if pairs := scaled(PAIRS, least=0):
+            tests = world_model.state_tests(rng, subject, tally.prefixes, pairs, options.threshold)
     with stage("probes", 0.97):
         probes = probe_layers(rng, subject, tally.prefixes[: scaled(MAX_PREFIXES)])
     false, missing = tally.false_edges(), tally.missing_edges()
@@ -194,8 +194,10 @@ def _survey(
     before, pilot = teacher.tokens_read, tallied(count, count_prefixes(subject, most) <= most)
     share = pilot.conformance().conformance
     variance = max(share * (1 - share), 1 / PLAIN_SAMPLES) / PLAIN_SAMPLES
-    factor = min(4 * pilot.error**2 / variance, affordable / (teacher.tokens_read - before))
-    more = min(int(count * factor), widest, PLAIN_SAMPLES)
+    bought = count * affordable / (teacher.tokens_read - before)
+    if count <= (cached := cached_rows(teacher)) < bought:  # Wider levels read whole prefixes.
+        bought = max(cached, bought / subject.horizon)
+    more = int(min(count * 4 * pilot.error**2 / variance, bought, widest, PLAIN_SAMPLES))
     if pilot.finished and more >= 2 * count and (tally := tallied(more)).finished:
         return tally, more
     return pilot, count

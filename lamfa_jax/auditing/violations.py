@@ -31,7 +31,7 @@ def likeliest_violations(
 
     A word stays a prefix if it is not to be `complete`, or if the search finds no end to it.
     """
-    found, unended = _Likeliest(), _Likeliest()
+    found, unended = (_Likeliest(min(LISTED, width)) for _ in range(2))
     waiting: dict[int, list[_Word]] = collections.defaultdict(list)
     for probability, prefix, state, step in exits:
         ends = step == subject.stop
@@ -65,16 +65,17 @@ def likeliest_violations(
 
 
 class _Likeliest:
-    """The `LISTED` likeliest words so far, and the likeliest through each edge."""
+    """The `count` likeliest words so far, and the likeliest through each edge."""
 
-    def __init__(self) -> None:
+    def __init__(self, count: int) -> None:
+        self._count = count
         self._heap: list[_Word] = []
         self._by_edge: dict[tuple[int, int], _Word] = {}
 
     @property
     def least(self) -> float:
         """What a word has to beat."""
-        return self._heap[0].probability if len(self._heap) == LISTED else 0.0
+        return self._heap[0].probability if len(self._heap) == self._count else 0.0
 
     def best(self, edge: tuple[int, int]) -> float:
         return self._by_edge[edge].probability if edge in self._by_edge else 0.0
@@ -83,7 +84,8 @@ class _Likeliest:
         if word.probability > self.best(word.edge):
             self._by_edge[word.edge] = word
         if word.probability > self.least:
-            (heapq.heappush if len(self._heap) < LISTED else heapq.heapreplace)(self._heap, word)
+            full = len(self._heap) == self._count
+            (heapq.heapreplace if full else heapq.heappush)(self._heap, word)
 
     def words(self) -> set[_Word]:
         return {*self._heap, *self._by_edge.values()}

@@ -14,6 +14,12 @@ from lamfa_jax.teachers.teacher import Outputs, Teacher
 MAX_CACHE_BYTES = 2**27  # On a CPU. Below the first level that needs more, prefixes are read anew.
 
 
+def cached_rows(teacher: Teacher) -> int:
+    """The widest level whose caches fit; 0 if the model offers none."""
+    fitting = MAX_CACHE_BYTES * teacher.batcher.scale // max(teacher.cache_bytes, 1)
+    return fitting if teacher.runner.stepper else 0
+
+
 class LevelReader:
     """Carries the model's cache while that fits. From then on, it reads what `known` lacks."""
 
@@ -22,8 +28,7 @@ class LevelReader:
     ) -> None:
         self._teacher = teacher
         self._expired = expired
-        fits = teacher.cache_bytes <= MAX_CACHE_BYTES * teacher.batcher.scale
-        self._stepper = _Stepper(teacher) if teacher.runner.stepper and fits else None
+        self._stepper = _Stepper(teacher) if cached_rows(teacher) else None
         self._known = known
         self._twins = np.zeros(1, np.intp)  # Each node's number in `known`, or -1.
 
@@ -78,10 +83,8 @@ class _Stepper:
 
     def __init__(self, teacher: Teacher) -> None:
         self._teacher = teacher
-        batcher = teacher.batcher
-        row_bytes = max(teacher.cache_bytes, 1)
-        self._size = batcher.step_rows(row_bytes)
-        self._most_rows = MAX_CACHE_BYTES * batcher.scale // row_bytes
+        self._size = teacher.batcher.step_rows(max(teacher.cache_bytes, 1))
+        self._most_rows = cached_rows(teacher)
         self._caches: list[Cache] = []
         self._starts = np.zeros(1, np.intp)  # The first node of each batch.
 

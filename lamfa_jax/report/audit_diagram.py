@@ -1,6 +1,7 @@
 """The intended automaton, with the model's false and missing edges marked by weight."""
 
 import collections
+import functools
 import itertools
 import math
 import xml.etree.ElementTree as ET
@@ -20,12 +21,12 @@ _RED, _BLUE = "#c62828", "#1f66c1"
 _MAP = [
     'node [shape=point, width=0.07, color="#7b8794", fillcolor="#7b8794"]',
     'edge [len=0.55, arrowsize=0.35, color="#aab4be", fontsize=11]',
-    "outputorder=edgesfirst",
+    "outputorder=edgesfirst; mode=sgd",
 ]
 
 
 def to_svg(audit: Audit) -> str:
-    """A false edge is red and leads to a cross; a missing one is blue and dashed."""
+    """A false edge is red and leads to its label; a missing one is blue and dashed."""
     rule, (states, arrows) = audit.intended, _part(audit)
     false = [edge for edge in audit.false_edges if edge.state in states][:MAX_MARKED]
     missing = [edge for edge in audit.missing_edges if edge.state in states][:MAX_MARKED]
@@ -52,22 +53,28 @@ def to_svg(audit: Audit) -> str:
     for edge in missing:
         if edge.symbol is not None and (target := rule.steps(edge.state)[edge.symbol]) in states:
             width = _width(1e-6 / max(edge.probability, 1e-6))
-            style = f"{_mark([edge], _BLUE, width)}, style=dashed"
+            style = f"label={_label([edge])}, {_stroke(_BLUE, width)}, style=dashed"
             statements.append(f"{edge.state} -> {target} [{style}]")
     leaving = collections.defaultdict(list)
     for false_edge in false:
         leaving[false_edge.state].append(false_edge)
     for state, edges in leaving.items():
-        cross = f'shape=plain, style="", label="✕", fontcolor="{_RED}", fontsize=16'
-        style = _mark(edges, _RED, _width(sum(x.probability for x in edges)))
-        statements += [f"out{state} [{cross}]", f"{state} -> out{state} [{style}, len=0.8]"]
+        tip = f'shape=plain, style=filled, fillcolor=white, fontcolor="{_RED}", fontsize=11'
+        style = _stroke(_RED, _width(sum(x.probability for x in edges)))
+        statements.append(f"out{state} [label={_label(edges)}, {tip}]")
+        statements.append(f"{state} -> out{state} [{style}, len=1]")
     statements.append(f"label={diagram.quoted(_caption(audit, len(states)))}; labeljust=l")
-    svg = diagram.draw(statements, "neato" if is_map else "dot")
+    return _drawn(tuple(statements), "neato" if is_map else "dot", audit.state_names)
+
+
+@functools.lru_cache(maxsize=1)  # A saved folder has the picture twice.
+def _drawn(statements: tuple[str, ...], engine: str, names: tuple[str, ...]) -> str:
+    svg = diagram.draw(statements, engine)
     for group in svg.iter("g"):
         for title in group.findall("title"):
             ends = (title.text or "").split("->")
             title.text = " → ".join(
-                printable(audit.state_names[int(x)]) for x in ends if x.isdigit()
+                printable(names[int(x)]) for x in ends if x.isdigit()
             )
     return ET.tostring(svg, encoding="unicode") + "\n"
 
@@ -98,13 +105,16 @@ def _width(weight: float) -> float:
     return max(5 + math.log10(max(weight, 1e-4)), 1)
 
 
-def _mark(edges: Sequence[FalseEdge | MissingEdge], colour: str, width: float) -> str:
+def _label(edges: Sequence[FalseEdge | MissingEdge]) -> str:
     names = ["stop" if x.symbol is None else diagram.short_label((x.symbol,))[0] for x in edges]
     lines = [f"{name} {x.probability:.2g}" for name, x in zip(names, edges, strict=True)]
     if len(lines) > diagram.MAX_LABEL_LINES:
         lines[diagram.MAX_LABEL_LINES - 1 :] = [f"… {len(lines)} in all"]
-    style = f'color="{colour}", fontcolor="{colour}", penwidth={width:.1f}, arrowsize=0.6'
-    return f"label={diagram.quoted(lines)}, {style}"
+    return diagram.quoted(lines)
+
+
+def _stroke(colour: str, width: float) -> str:
+    return f'color="{colour}", fontcolor="{colour}", penwidth={width:.1f}, arrowsize=0.6'
 
 
 def _caption(audit: Audit, drawn: int) -> list[str]:

@@ -115,7 +115,7 @@ class Figures(Conformance):
 
     num_false_edges: int
     num_missing_edges: int
-    state_tests: StateTests | None  # This and the next two are empty if time ran out.
+    state_tests: StateTests | None  # This and the next two are empty if time or samples were short.
     next_steps: tuple[NextSteps, ...]
     probes: tuple[Probe, ...]
 
