@@ -73,9 +73,7 @@ def _drawn(statements: tuple[str, ...], engine: str, names: tuple[str, ...]) -> 
     for group in svg.iter("g"):
         for title in group.findall("title"):
             ends = (title.text or "").split("->")
-            title.text = " → ".join(
-                printable(names[int(x)]) for x in ends if x.isdigit()
-            )
+            title.text = " → ".join(printable(names[int(x)]) for x in ends if x.isdigit())
     return ET.tostring(svg, encoding="unicode") + "\n"
 
 

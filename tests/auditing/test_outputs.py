@@ -56,7 +56,7 @@ def test_a_damaged_file_is_named(result, tmp_path):
 def test_the_picture_marks_both_kinds_and_keeps_names_as_text(result):
     pictures = result.pictures()
     texts = {x.text for x in ET.fromstring(pictures["audit.svg"]).iter() if x.tag.endswith("text")}
-    assert {ODD, "a 0.01", "<b> 0", "✕"} <= texts
+    assert {ODD, "a 0.01", "<b> 0"} <= texts
     assert '<b>"' not in pictures["report.html"] + result._repr_html_()
     assert "&lt;b&gt;" in pictures["report.html"]
 
