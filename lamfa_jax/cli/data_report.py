@@ -56,21 +56,23 @@ def keeping_rare_steps(
 
     Real data has rare steps that are no noise. They may be cut along with it, or leave
     no gap to cut at. Typing errors are each rarer still, so a low cut does little for a
-    file of those, and the simpler rule stays. The two extractions share one time limit.
+    file of those, and the simpler rule stays. Where no small rule fits the file even then, the
+    faithful automaton may. All extractions share one time limit.
     """
-    if result.stop_reason == "time_limit":  # Hosts agree on this, as their clocks would not.
-        return result
-    time_left = max((result.settings.time_limit or math.inf) - result.seconds, _NO_TIME)
-    rejected = _rejected(result, words)
-    if result.cut < _LOW_CUT and result.pdfa.allowed.all():
-        tolerated = _MANY_REJECTED * len(words)
-    elif result.cut > _LOW_CUT and rejected > _FEW_REJECTED * len(words):
-        tolerated = rejected / 2
-    else:
-        return result
-    second = extract(min_prob=_LOW_CUT, time_limit=time_left)
-    finished = second.stop_reason != "time_limit"
-    return second if finished and _rejected(second, words) <= tolerated else result
+    time_left, rejected = result.settings.time_limit or math.inf, _rejected(result, words)
+    gapless = result.cut < _LOW_CUT and result.pdfa.allowed.all()
+    latest, tolerated = result, _MANY_REJECTED * len(words) if gapless else rejected / 2
+    for select in dict.fromkeys([result.settings.select, "faithful"]):
+        # Hosts agree on the reason, as their clocks would not.
+        if latest.stop_reason == "time_limit" or not (
+            gapless or rejected > _FEW_REJECTED * len(words)
+        ):
+            break
+        time_left = max(time_left - latest.seconds, _NO_TIME)
+        latest = extract(min_prob=_LOW_CUT, select=select, time_limit=time_left)
+        if latest.stop_reason != "time_limit" and (count := _rejected(latest, words)) <= tolerated:
+            result, rejected, tolerated, gapless = latest, count, count / 2, False
+    return result
 
 
 def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigures:

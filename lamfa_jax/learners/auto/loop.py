@@ -8,6 +8,7 @@ from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.learners import ablation
 from lamfa_jax.learners.auto.discrimination import PREFIXES, DiscriminationTree
+from lamfa_jax.learners.auto.merging import merged_states
 from lamfa_jax.learners.auto.search import Conflicts, Table
 from lamfa_jax.learners.extraction import Extraction
 from lamfa_jax.learners.hypothesis import (
@@ -27,6 +28,8 @@ ROUNDS = 4  # At one size. A rule that has not settled by then is following nois
 PRICE = 0.12  # Of a state, in clear conflicts: more than one slip on one test.
 NOISE = 4.0  # The price rises to so many times the loss per state that no table explains...
 DEAREST = 0.003  # ...up to this share of the loss of one state, so that a weak rule survives.
+LOST = 8.0  # In clear conflicts: a sample that is rejected, after a prefix that others share.
+MOST_REJECTED = 0.1  # Of the model's own strings: twice what a verdict of regular allows.
 TEST_FLOPS = 1e10  # For the rare faults of a crisp model: about a second of one core.
 
 
@@ -58,14 +61,15 @@ def _noisy_rule(
         # A test counts for a tenth of a sample, and less at lengths that the model seldom writes.
         usual = (lengths[:, None] > np.arange(words.shape[1])).mean(axis=0) + 1 / len(lengths)
         sampled = np.arange(len(words))[:, None] < len(lengths)
-        evidence = oracle.tree(words, np.where(sampled, 1, usual / 10))
+        evidence = whole = oracle.tree(words, np.where(sampled, 1, usual / 10))
         if rules:  # What follows a slip says nothing of the rule.
             states = evidence.states(rules[-1].delta)
             evidence = evidence.subtree(evidence.followed(states, rules[-1].allowed))
-            if ablation.runs("refit"):
+            if ablation.runs("refit") and run.options.min_prob is None:
                 oracle.centre_cuts(evidence, rules[-1])
         proposal = _proposed(run, tree, evidence, room)
-        rules.append(rule := simplest(run, evidence, proposal, *rules[-1:], endless=tree.full))
+        starts = [proposal.delta, *(rule.delta for rule in rules[-1:])]
+        rules.append(rule := simplest(run, evidence, starts, endless=tree.full))
         rounds -= 1
         if tree.full and 2 * rule.num_states > room:
             if room == most:
@@ -73,12 +77,26 @@ def _noisy_rule(
                 return rule, evidence
             room, rounds = min(2 * room, most), ROUNDS
         elif not rounds or (len(rules) > 1 and same_rule(*rules[-2:])):
-            return rule, evidence
+            break
         if run.limits.expired():
             return rule, evidence
         if ablation.runs("tests"):
             tests = Walker(run.rng, rule).edge_tests(TESTS, lengths)[0]
             words = stacked(words, tests)[:, : oracle.reach]
+    if _rejected(run.legal, rule) <= MOST_REJECTED or not ablation.runs("folding"):
+        return rule, evidence
+    # Rare steps have taken the tree's room, and outvoted common ones. So the sample has its say.
+    starts = [rule.delta, merged_states(run.legal, room, run.limits.expired)]
+    return simplest(run, whole, starts, further=_traffic(run, whole)), whole
+
+
+def _rejected(sample: PrefixTree, rule: PDFA) -> float:
+    """The share of the samples that take a step which the rule forbids."""
+    states = sample.states(rule.delta)
+    followed = sample.followed(states, rule.allowed)
+    leaving = ~followed & followed[sample.parent]
+    stopping = followed & ~rule.allowed[states, -1]
+    return float(sample.visits[leaving].sum() + sample.ends[stopping].sum())
 
 
 def _proposed(run: Extraction, tree: DiscriminationTree, evidence: PrefixTree, room: int) -> PDFA:
@@ -126,19 +144,20 @@ def _counterexamples(run: Extraction, evidence: PrefixTree, pdfa: PDFA) -> list[
 def simplest(
     run: Extraction,
     evidence: PrefixTree,
-    proposal: PDFA,
-    previous: PDFA | None = None,
+    starts: list[np.ndarray],
     *,
     endless: bool = False,
+    further: np.ndarray | float = 0.0,
 ) -> PDFA:
-    """Of the tables near these hypotheses, the one whose states best pay for themselves."""
-    search = Conflicts(evidence, _votes(run, evidence), run.limits.expired)
-    highest = max(DEAREST * search.fit(0 * proposal.delta[:1]).loss, PRICE)
+    """Of the tables near these, the one whose states best pay for themselves."""
+    votes = _votes(run, evidence)
+    search = Conflicts(evidence, votes + further, run.limits.expired)
+    highest = max(DEAREST * (np.abs(votes).sum() - np.abs(votes.sum(axis=0)).sum()) / 2, PRICE)
 
     def due(table: Table) -> float:
         return np.clip(NOISE * table.loss / table.size * ablation.runs("noise"), PRICE, highest)
 
-    tables = [search.fit(start.delta) for start in (proposal, previous) if start]
+    tables = [search.fit(delta) for delta in starts]
     price = max(PRICE, highest / 4 * endless)
     while True:
         tables = [search.improve(table.delta, price, run.options.max_states) for table in tables]
@@ -164,6 +183,13 @@ def _votes(run: Extraction, evidence: PrefixTree) -> np.ndarray:
     return votes
 
 
+def _traffic(run: Extraction, evidence: PrefixTree) -> np.ndarray:
+    """[N, S + 1] further votes, so that a common step is not outvoted by many rare prefixes."""
+    shared = (evidence.visits - np.sqrt(evidence.visits)).clip(0) * ablation.runs("traffic")
+    firm = np.clip(run.oracle.margins(evidence.probs) / CLASH, 0, 1) ** 2
+    return (LOST * shared[:, None] * evidence.probs * firm).astype(firm.dtype)
+
+
 def without_length_limit(run: Extraction, rule: PDFA, evidence: PrefixTree) -> PDFA | None:
     """The rule of the short prefixes, if all that `rule` adds to it is a count of symbols.
 
@@ -177,7 +203,7 @@ def without_length_limit(run: Extraction, rule: PDFA, evidence: PrefixTree) -> P
         and ablation.runs("length")
     ):
         return None
-    shorter = simplest(run, evidence.subtree(evidence.depth <= longest // 2), rule)
+    shorter = simplest(run, evidence.subtree(evidence.depth <= longest // 2), [rule.delta])
     if not is_cyclic(shorter) or _side_by_side(rule) - _side_by_side(shorter) < PREFIXES:
         return None
     nodes, steps, states = run.oracle.conflicts(evidence, shorter)

@@ -1,5 +1,7 @@
 """From the rule to the answer: its probabilities, and the frontier of other sizes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lamfa_jax.automata.explore import StateLimitError, explore
@@ -8,9 +10,10 @@ from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 from lamfa_jax.learners import ablation
 from lamfa_jax.learners.auto.discrimination import DiscriminationTree
 from lamfa_jax.learners.auto.loop import ROOM, learn_rule, without_length_limit
-from lamfa_jax.learners.auto.search import Divergence
+from lamfa_jax.learners.auto.merging import merged_states
+from lamfa_jax.learners.auto.search import Divergence, Table
 from lamfa_jax.learners.extraction import Answer, Extraction
-from lamfa_jax.learners.hypothesis import make_pdfa, normalized
+from lamfa_jax.learners.hypothesis import make_pdfa, normalized, soft_counts
 from lamfa_jax.learners.oracle import BATCH_CELLS
 from lamfa_jax.learners.walks import TESTS
 
@@ -18,9 +21,13 @@ SHARE = 0.002  # Of the divergence, that a faithful state must remove.
 
 
 def extract_auto(run: Extraction) -> Answer:
-    rule, evidence = learn_rule(run)
     if run.options.select == "faithful":
-        return _faithful(run, rule)
+        found = learn_rule(run)[0] if run.oracle.crisp else None
+        pdfa = _faithful(run, found) if found and run.oracle.crisp else _averaged(run)
+        return Answer(
+            pdfa, frontier(run, run.sample.tree.thinned(run.rng, 10 * TESTS), [pdfa.delta])
+        )
+    rule, evidence = learn_rule(run)
     shorter = without_length_limit(run, rule, evidence)
     pdfa = fitted(run, shorter or rule, run.legal, run.legal.visits)
     others = frontier(run, run.legal.thinned(run.rng, 10 * TESTS), [rule.delta, pdfa.delta])
@@ -43,10 +50,10 @@ def frontier(run: Extraction, tree: PrefixTree, starts: list[np.ndarray]) -> lis
     for delta, steps in [(one.delta, prices), *((d, prices[::-1]) for d in small.values())]:
         for price in steps:
             delta = search.improve(delta, price, most).delta
-    return [_hardened(run, table.delta, tree, tree.visits) for table in search.best.values()]
+    return [_hardened(run, table.delta, tree) for table in search.best.values()]
 
 
-def _faithful(run: Extraction, rule: PDFA) -> Answer:
+def _faithful(run: Extraction, rule: PDFA) -> PDFA:
     """States also differ where their probabilities do, by a tolerance that halves down to noise."""
     most, starts = run.options.max_states, [rule.delta]
     room = min(max(4 * ROOM, 2 * rule.num_states), most)
@@ -57,23 +64,47 @@ def _faithful(run: Extraction, rule: PDFA) -> Answer:
             break
         starts[1:] = [*starts[1:][-1:], delta]
     # Every prefix has noise of its own, which only averages out if the common ones count less.
-    whole = run.sample.tree
-    tree = whole.thinned(run.rng, BATCH_CELLS // max(whole.num_symbols, 2 * ROOM))
+    whole, tree = run.sample.tree, _thinned(run)
     weights = normalized(tree.visits**0.25)
     search = Divergence(tree, normalized(tree.probs) * weights[:, None], run.limits.expired)
-    tables, price = [search.fit(delta) for delta in starts], np.inf
     share = SHARE + 10 * weights.max()
-    while (due := share * min(table.loss for table in tables) + 1e-9) < price / 2:
-        tables, price = [search.improve(table.delta, due, room) for table in tables], due
+    table, price = _closest(run, search, starts, room, lambda table: share * table.loss)
+    both = rule, _product(rule, table.delta, most)
+    best = min(both, key=lambda pdfa: search.fit(pdfa.delta).cost(price))
+    return fitted(run, best, whole, whole.visits**0.25)
+
+
+def _averaged(run: Extraction) -> PDFA:
+    """The same for a noisy model, which is surest of the prefixes that it writes most.
+
+    A state must save half of what the average one still loses, or it only follows the noise.
+    """
+    tree, room = _thinned(run), min(4 * ROOM, run.options.max_states)
+    search = Divergence(tree, normalized(tree.probs) * tree.visits[:, None], run.limits.expired)
+    starts = [merged_states(tree, room if ablation.runs("folding") else 1, run.limits.expired)]
+    table, _ = _closest(run, search, starts, room, lambda table: table.loss / table.size / 2)
+    return _hardened(run, table.delta, run.sample.tree)
+
+
+def _thinned(run: Extraction) -> PrefixTree:
+    return run.sample.tree.thinned(run.rng, BATCH_CELLS // max(run.teacher.num_symbols, 2 * ROOM))
+
+
+def _closest(
+    run: Extraction,
+    search: Divergence,
+    starts: list[np.ndarray],
+    room: int,
+    due: Callable[[Table], float],
+) -> tuple[Table, float]:
+    """The best table, and the price of a state, which falls along with the loss."""
+    tables, price = [search.fit(delta) for delta in starts], np.inf
+    while (lower := min(map(due, tables)) + 1e-9) < price / 2:
+        tables, price = [search.improve(table.delta, lower, room) for table in tables], lower
     table = min(tables, key=lambda table: table.cost(price))
-    if table.size == most and table.loss > 1e-6:
+    if table.size == run.options.max_states and table.loss > 1e-6:
         run.limits.reached("state_limit")
-    pdfa = _hardened(run, table.delta, whole, whole.visits**0.25)
-    if run.oracle.crisp:
-        both = rule, _product(rule, table.delta, most)
-        best = min(both, key=lambda pdfa: search.fit(pdfa.delta).cost(price))
-        pdfa = fitted(run, best, whole, whole.visits**0.25)
-    return Answer(pdfa, frontier(run, whole.thinned(run.rng, 10 * TESTS), [table.delta]))
+    return table, price
 
 
 def _product(rule: PDFA, delta: np.ndarray, most: int) -> PDFA:
@@ -92,13 +123,10 @@ def _product(rule: PDFA, delta: np.ndarray, most: int) -> PDFA:
     return PDFA(rule.symbols, both, rule.probs[states], rule.allowed[states], rule.stream_length)
 
 
-def _hardened(run: Extraction, delta: np.ndarray, tree: PrefixTree, weights: np.ndarray) -> PDFA:
-    """A state allows the steps that the model allows on most of its visits."""
-    states = tree.states(delta)
-    votes = sum_rows(states, np.sign(tree.probs - run.oracle.cuts), len(delta), weights)
-    return make_pdfa(
-        run.teacher, delta, votes > 0, sum_rows(states, tree.probs, len(delta), weights)
-    )
+def _hardened(run: Extraction, delta: np.ndarray, tree: PrefixTree) -> PDFA:
+    """A state allows the steps whose mean probability is above the cut."""
+    counts = soft_counts(tree, delta)
+    return make_pdfa(run.teacher, delta, normalized(counts) > run.oracle.cuts, counts)
 
 
 def fitted(run: Extraction, rule: PDFA, tree: PrefixTree, weights: np.ndarray) -> PDFA:
