@@ -104,8 +104,9 @@ def audit(
     teacher = inspected(expired=limits.expired)
     alphabet = teacher.vocabulary.symbols
     rule = make_rule(intended, alphabet, start, accepting, whole=not teacher.spells_text)
-    if longest is None and teacher.max_len == DEFAULT_MAX_LEN < 2 * rule.depth:
-        teacher = inspected(expired=limits.expired, default_len=min(2 * rule.depth, MAX_LEN))
+    has_room = teacher.spells_text or teacher.max_len == DEFAULT_MAX_LEN
+    if longest is None and has_room and teacher.max_len < 2 * rule.depth:
+        teacher = inspected(expired=limits.expired, least_len=min(2 * rule.depth, MAX_LEN))
     if is_stream := teacher.endless and length is None:
         rule = rule.of_prefixes()
     subject = Subject(teacher, rule, length or teacher.max_len, floor, limits.expired)
@@ -160,7 +161,7 @@ def _audit(
         next_steps=tuple(steps),
         probes=tuple(probes),
         states_reached=tally.states_reached,
-        notes=teacher.notes,
+        notes=(*teacher.notes, *subject.rule.notes),
         stop_reason=limits.stop_reason,
         settings=AuditSettings(**used),
         tokens=tokens,

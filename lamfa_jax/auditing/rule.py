@@ -12,7 +12,7 @@ import numpy as np
 
 from lamfa_jax.automata.compare import differences
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.explore import access_words
+from lamfa_jax.automata.explore import access_words, reachable
 from lamfa_jax.automata.partition import equivalence_classes
 from lamfa_jax.automata.pattern import Pattern, compiled, is_wildcard
 from lamfa_jax.automata.spelling import spellings
@@ -30,6 +30,7 @@ class Rule:
 
     dfa: DFA
     names: tuple[str, ...]  # Of its states.
+    notes: tuple[str, ...] = ()
 
     @functools.cached_property
     def legal(self) -> np.ndarray:
@@ -48,7 +49,7 @@ class Rule:
 
     def of_prefixes(self) -> "Rule":
         """The rule for a stream, which may be cut off anywhere."""
-        return Rule(dataclasses.replace(self.dfa, accepting=self.dfa.live), self.names)
+        return dataclasses.replace(self, dfa=dataclasses.replace(self.dfa, accepting=self.dfa.live))
 
 
 def make_rule(
@@ -125,9 +126,9 @@ def _of_edges(
     if not rows:
         raise ValueError("the intended table has no edges")
     states = dict.fromkeys(name for row in rows for name in (row.source, row.target))
-    start = rows[0].source if start is None else edges.text_of(start)
+    guessed, start = start is None, rows[0].source if start is None else edges.state_of(start)
     several = isinstance(accepting, Iterable) and not isinstance(accepting, str)
-    finals = [*map(edges.text_of, accepting if several else [accepting])]
+    finals = [*map(edges.state_of, accepting if several else [accepting])]
     finals = list(states) if accepting is None else finals
     for kind, name in [("start", start), *(("accepting", final) for final in finals)]:
         if name not in states:
@@ -148,7 +149,16 @@ def _of_edges(
         raise ValueError(
             f"the intended language is empty: no path leads from {start!r} to an accepting state"
         )
-    return _over(dfa, used, symbols, "the intended table", whole, list(number))
+    rule = _over(dfa, used, symbols, "the intended table", whole, list(number))
+    reached = set(reachable(dfa.delta))
+    apart = [name for name in states if number[name] not in reached]
+    unreached = f"no path leads from {start!r} to {_some(apart)}"
+    if guessed and 2 * len(apart) >= len(states):
+        raise ValueError(
+            f"in the intended table, {unreached}: check the header and the states' spelling, "
+            "or name the start"
+        )
+    return dataclasses.replace(rule, notes=(*rule.notes, *[unreached] * bool(apart)))
 
 
 def _over(
@@ -161,7 +171,12 @@ def _over(
 ) -> Rule:
     """Unlike `DFA.over`, it keeps the user's states and their numbers."""
     known = set(symbols)
-    if whole and (unknown := [symbol for symbol in used if symbol not in known]):
+    unknown = [symbol for symbol in used if symbol not in known]
+    if not whole and (longer := [symbol for symbol in unknown if len(symbol) != 1]):
+        raise ValueError(
+            f"{title} has {_some(longer)}, but this model is read a character at a time"
+        )
+    if whole and unknown:
         raise ValueError(
             f"{title} has symbols that the model lacks: {_some(unknown)}. "
             f"The model's are {_some(symbols)}"
@@ -169,7 +184,9 @@ def _over(
     column = {symbol: index for index, symbol in enumerate(dfa.symbols)}
     padded = np.pad(dfa.delta, ((0, 1), (0, 1)), constant_values=len(dfa.delta))
     delta = padded[:, [column.get(symbol, -1) for symbol in symbols]]
-    return _checked(DFA(tuple(symbols), delta, np.append(dfa.accepting, False)), title, names)
+    rule = _checked(DFA(tuple(symbols), delta, np.append(dfa.accepting, False)), title, names)
+    note = f"the model all but never writes {_some(unknown)}, so those edges are left out"
+    return dataclasses.replace(rule, notes=(note,) * bool(unknown))
 
 
 def _checked(dfa: DFA, title: str, names: Sequence[str] = ()) -> Rule:

@@ -102,7 +102,7 @@ class Tally:
             FalseEdge(
                 state=state,
                 symbol=self._symbol(step),
-                probability=float(self._mean_steps(state)[step]),
+                probability=float(self._mean_steps(state)[step]) if step < self._num_steps else 1.0,
                 share=self._share(state, step),
                 prefix=self._subject.spelled(self._first_exits[state, step][1]),
             )

@@ -17,6 +17,7 @@ from lamfa_jax.results.audit import Audit
 from lamfa_jax.results.summary import Row, percent
 
 EXIT_BELOW = 1
+_ROUNDING = 1e-9
 USAGE = """Measures how far a model is from the rule that it was meant to learn, and shows where.
 
 usage: lamfa audit --intended=RULE [FLAGS]
@@ -66,8 +67,12 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     arguments = vars(_AUDIT.build(values, seed=values.seed))
     output.check_out_dir(values, [*Audit.file_names(), output.FLAGS_FILE], Audit.INDEX)
     result, rows = (_trained if values.hf_model is None else _pretrained)(values, arguments)
-    if below := result.conformance < least:
-        rows.append(("failed", f"{percent(result.conformance)} is below {percent(least)}"))
+    shown = result.conformance_bounds[0] if result.undecided else result.conformance
+    if below := shown < least - _ROUNDING:
+        found = (
+            "undecided, so it may be" if result.undecided else f"{percent(result.conformance)} is"
+        )
+        rows.append(("failed", f"{found} below {percent(least)}"))
     output.deliver(output.Outcome(result, rows, {}), values, output.recorded(values))
     return EXIT_BELOW * below
 

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -42,12 +43,12 @@ def read_edges(path: str | os.PathLike[str], symbols: Collection[str]) -> list[E
         wide = {n: cells for n, cells in _first_rows(source).items() if len(cells) >= 3}
         if not wide:
             raise ValueError(f"{source.name} has no rows of three cells: from, symbol and to")
-        source.skip(next((n for n in wide if _ends(wide[n])), min(wide)) - 1)
+        source.skip(next((n for n in wide if _is_header(wide[n], symbols)), min(wide)) - 1)
         source.reading = dataclasses.replace(source.reading, header=False)
         rows = _rows(source.name, tables.read_csv(source))
     first, below = rows[0][1], {cell for _, cells in rows[1:] for cell in cells if cell}
     # The first row is data if the model or the other rows know anything in it.
-    if _ends(first) or (below and {*below, *symbols}.isdisjoint(first)):
+    if _is_header(first, symbols) or (below and {*below, *symbols}.isdisjoint(first)):
         return _edges(first, [row for row in rows if row[1] != first], symbols)
     return _edges((), rows, symbols)
 
@@ -72,6 +73,11 @@ def text_of(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
+def state_of(cell: Any) -> str:
+    """A state's name. Those that read alike, as 7 and 7.0 do, are one."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text_of(cell)))
+
+
 def _first_rows(source: Source) -> header.Rows:
     """With spaces as the delimiter, if no other makes three cells."""
     rows = header.first_rows(source)
@@ -85,6 +91,13 @@ def _ends(cells: Sequence[str]) -> tuple[int, int] | None:
     """The columns that a header names as from and to."""
     found = [[i for i, x in enumerate(cells) if end.fullmatch(folded(x))] for end in (_FROM, _TO)]
     return (found[0][0], found[1][0]) if all(found) else None
+
+
+def _is_header(cells: Sequence[str], symbols: Collection[str]) -> bool:
+    """States may be named "start" and "end" too, but then a symbol stands beside them."""
+    ends = _ends(cells)
+    others = [cell for index, cell in enumerate(cells) if index not in (ends or ())]
+    return bool(ends) and all(x not in symbols or _SYMBOL.fullmatch(folded(x)) for x in others)
 
 
 def _rows(name: str, table: Table) -> list[Row]:
@@ -118,5 +131,5 @@ def _edges(names: Sequence[str], rows: Sequence[Row], symbols: Collection[str]) 
         parts = [cells[i] if i < len(cells) else "" for i in (source, column, target)]
         if not all(parts):
             raise ValueError(f"{where} has no {('from', 'symbol', 'to')[parts.index('')]!r}")
-        edges.append(Edge(where, *parts))
+        edges.append(Edge(where, state_of(parts[0]), parts[1], state_of(parts[2])))
     return edges

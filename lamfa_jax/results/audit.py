@@ -103,7 +103,7 @@ class Conformance:
     """The probability that a sample ends within `max_len` and obeys the rule."""
 
     conformance: float
-    conformance_bounds: tuple[float, float]  # Certain, and at any greater `max_len` too.
+    conformance_bounds: tuple[float, float]  # Certain. If words end, at any greater `max_len` too.
     conformance_interval: tuple[float, float]  # With 95% confidence.
     unfinished: float  # Still legal, but cut off.
     outside: float  # Leaves the rule by a token that is no symbol.
@@ -159,6 +159,16 @@ class Audit(Figures, storage.Stored):
     def _repr_html_(self) -> str:
         return views.renderer().to_notebook_html(self)
 
+    @property
+    def undecided(self) -> bool:
+        """Whether time ran out before conformance was estimated."""
+        low, high = self.conformance_interval
+        return (
+            self.stop_reason != "converged"
+            and (low, high) == self.conformance_bounds
+            and high - low > _NOTABLE
+        )
+
     def figures(self) -> Figures:
         return Figures(**{x.name: getattr(self, x.name) for x in dataclasses.fields(Figures)})
 
@@ -169,6 +179,7 @@ class Audit(Figures, storage.Stored):
         likely = f"{least} to {most} with 95% confidence, and " * (least != most)
         certain = "for certain" if low == high else f"{likely}{low} to {high} for certain"
         obeys = f"{percent(self.conformance)} of samples ({certain})"
+        obeys = f"undecided: {low} to {high} of samples" if self.undecided else obeys
         rows = [("obeys", obeys), *self._edge_rows(), *self._state_rows(), *self.detail_rows()]
         return format_rows(rows)
 
@@ -187,7 +198,7 @@ class Audit(Figures, storage.Stored):
         yield (
             "scope",
             (
-                f"{self.states_reached:,} of the rule's {states} were reached, "
+                f"it reached {self.states_reached:,} of the rule's {states}, "
                 f"in words of up to {counted(self.settings.max_len, 'symbol')}"
             ),
         )
@@ -197,8 +208,8 @@ class Audit(Figures, storage.Stored):
         yield "cost", f"{counted(sum(self.tokens.values()), 'token')} in {self.seconds:.1f} s"
 
     def _edge_rows(self) -> Iterator[Row]:
-        floor, examples = f"above {self.settings.min_prob:g}", self.examples()
-        yield "false", f"{counted(self.num_false_edges, 'illegal step')} of probability {floor}"
+        floor, examples = f"above {self.settings.min_prob:g} after some prefix", self.examples()
+        yield "false", f"{counted(self.num_false_edges, 'illegal step')}, of probability {floor}"
         for edge in self.false_edges[:_SHOWN]:
             text = (
                 f"{self._step(edge)}: p = {edge.probability:.2g}, {percent(edge.share)} of samples"

@@ -177,6 +177,8 @@ def parse_document(file: Path, content: str | bytes, formats: Sequence[str]) -> 
         raise ValueError(f"{file} is damaged: it is not valid JSON ({error})") from error
     if not isinstance(data, dict) or data.get("format") not in formats:
         kinds = " or ".join(dict.fromkeys(name.rpartition("-")[2] for name in formats))
+        if isinstance(data, dict) and data.get("format") == "lamfa-audit":
+            raise ValueError(f"{file} is an audit, and not a lamfa {kinds}")
         raise ValueError(f'{file} is not a lamfa {kinds}: it lacks "format": "{formats[0]}"')
     version = data.get("version")
     if type(version) is not int or version < 1:

@@ -39,9 +39,9 @@ def make_teacher(
     batch_size: int | None = None,
     mesh: Mesh | None = None,
     expired: Expired = never,
-    default_len: int = DEFAULT_MAX_LEN,
+    least_len: int = 0,
 ) -> Teacher:
-    """Checks the model and wraps it. An omitted `max_len` is `default_len`, within its context.
+    """Checks the model and wraps it. An omitted `max_len` is `least_len` or more, if it fits.
 
     Once time has `expired`, the checks that are left are skipped.
     """
@@ -50,7 +50,8 @@ def make_teacher(
         raise ValueError(f"apply_fn must be callable, not a {type(apply_fn).__name__}{hint}")
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
     text, lead = model if isinstance(model, TextModel) else None, framing.lead
-    wanted = max_len if max_len is not None else text.max_len if text else default_len
+    usual = text.max_len if text else DEFAULT_MAX_LEN
+    wanted = max(usual, least_len) if max_len is None else max_len
     context = model.context if model else None
     if context is not None:
         wanted = min(wanted, _room(context, lead, max_len))

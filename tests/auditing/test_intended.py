@@ -106,3 +106,32 @@ def test_a_bad_rule_is_refused_by_its_cause(intended, keywords, cause):
     keywords = keywords | {"symbols": [None, None, *keywords.get("symbols", SYMBOLS)]}
     with pytest.raises(ValueError, match=cause):
         audit(None, table_model([[0] * 4], [[0.2, 0, 0.4, 0.4]]), intended, **keywords)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "start,N,end\nend,S,start\n",
+        "0,N,1\n1,S,start\nstart,N,end\nend,S,0\n",
+        "t,N,u\nu,S,v\nv,N,u\n",
+        "from,symbol,to\n0,N,1.0\n1,S,0.0\n",
+        "from,symbol,to\n0,N,caf\u00e9\ncafe\u0301,S,0\n",
+    ],
+)
+def test_the_names_of_states_cost_no_edge(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text, "utf-8")
+    assert rule(tmp_path / "a.csv").dfa.difference(DFA.from_regex("(NS)*N?")) is None
+
+
+def test_states_that_no_path_reaches_are_named():
+    edges = [("p", "N", "q"), (0, "N", 1), (1, "S", 0)]
+    with pytest.raises(ValueError, match="no path leads from 'p' to '0', '1'"):
+        rule(edges)
+    assert rule(edges, start=0).notes == ("no path leads from '0' to 'p', 'q'",)
+
+
+def test_a_model_of_text_takes_only_characters():
+    with pytest.raises(ValueError, match="'NS', but this model is read a character at a time"):
+        make_rule([(0, "NS", 0)], SYMBOLS, None, None, whole=False)
+    (note,) = make_rule([(0, "N", 0), (0, "W", 0)], SYMBOLS, None, None, whole=False).notes
+    assert "never writes 'W'" in note

@@ -118,3 +118,16 @@ def test_the_command_refuses_bad_input_before_training(capsys, flags, cause):
     assert main(["audit", *flags]) == 2
     assert cause in capsys.readouterr().err
     assert not Path("lamfa/checkpoints").exists()
+
+
+def test_a_stream_that_is_stopped_too_soon_is_sure_to_stop_there():
+    logits = np.log(np.float32([[1e-30, 0.9, 0.1], [1e-30, 0.01, 0.99], [1e-30, 0.98, 0.02]]))
+    ids = {"symbols": [None, "a", "b"], "bos_id": 0, "eos_id": None}
+    found = audit(logits, lambda table, tokens: table[tokens], "(ab)+", length=3, **ids)
+    assert [x.probability for x in found.false_edges if x.symbol is None] == [1]
+
+
+def test_no_time_is_not_reported_as_a_measurement():
+    model = table_model([[0, 0, 0]], [[0.5, 0, 0.5]])
+    found = audit(None, model, "a*", symbols=[None, None, "a"], time_limit=1e-9)
+    assert found.undecided and "undecided: 50.00% to 100%" in found.summary()

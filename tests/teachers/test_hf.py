@@ -1,5 +1,6 @@
 """Hugging Face models, built here, against sums over token sequences and plain sampling."""
 
+import dataclasses
 import inspect
 import json
 import random
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lamfa_jax import DFA, extract_dfa, load_result
+from lamfa_jax import DFA, audit, extract_dfa, load_result
 from lamfa_jax.cli.main import main
 from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.teachers.huggingface import byte_model, from_hf
@@ -477,3 +478,13 @@ def test_the_guide(folder, capsys):
     code = re.sub(r'(?m)^prompt = ".*"', r'prompt = "13:00\\n"', code)
     exec(code.replace('"distilgpt2"', repr(str(folder))), {})
     assert f"regex     {FORMAT}\n" in capsys.readouterr().out
+
+
+def test_an_audit_sums_over_tokenisations_and_has_room_for_its_rule():
+    tokenizer = byte_tokenizer()
+    params, model = from_hf(tiny(len(tokenizer)), tokenizer, prompt="a\n")
+    found = audit(params, model, "a|ab")
+    expected = word_prob(params, model, "a") + word_prob(params, model, "ab")
+    assert found.conformance == pytest.approx(expected, rel=1e-3)
+    short = dataclasses.replace(model, max_len=3)
+    assert audit(params, short, "a{5}", num_samples=1).settings.max_len == 10
