@@ -158,7 +158,17 @@ def _of_edges(
             f"in the intended table, {unreached}: check the header and the states' spelling, "
             "or name the start"
         )
-    return dataclasses.replace(rule, notes=(*rule.notes, *[unreached] * bool(apart)))
+    notes = *rule.notes, *[unreached] * bool(apart), *_lookalikes(states)
+    return dataclasses.replace(rule, notes=notes)
+
+
+def _lookalikes(states: Iterable[str]) -> list[str]:
+    """A note on names that may be one state, typed in two ways."""
+    groups: dict[str, list[str]] = {}
+    for name in states:
+        groups.setdefault(name.casefold().rstrip("."), []).append(name)
+    alike = [name for names in groups.values() if len(names) > 1 for name in names]
+    return [f"these are taken as different states: {_some(alike)}"] * bool(alike)
 
 
 def _over(

@@ -135,3 +135,8 @@ def test_a_model_of_text_takes_only_characters():
         make_rule([(0, "NS", 0)], SYMBOLS, None, None, whole=False)
     (note,) = make_rule([(0, "N", 0), (0, "W", 0)], SYMBOLS, None, None, whole=False).notes
     assert "never writes 'W'" in note
+
+
+def test_names_that_differ_only_in_case_are_pointed_out():
+    (note,) = rule([("home", "N", "park"), ("park", "S", "Home")]).notes
+    assert note.endswith("different states: 'home', 'Home'")
