@@ -112,6 +112,15 @@ def test_the_length_limit_of_the_training_data_is_left_out_of_the_rule():
     assert extract(short, select="faithful").dfa.difference(short) is None
 
 
+@pytest.mark.parametrize("longest", [7, 8])
+def test_prefixes_past_the_scope_put_no_cut_in_doubt(longest):
+    words = (w for w in words_up_to("01", longest) if w.count("0") % 2 == 0)
+    result = extract(DFA.from_regex("|".join(words)), num_samples=100_000)
+    assert result.dfa.difference(PARITY) is None
+    assert result.verdict == "regular"
+    assert result.bounds.length < longest
+
+
 def words_up_to(alphabet, longest):
     return ["".join(w) for n in range(longest + 1) for w in itertools.product(alphabet, repeat=n)]
 

@@ -69,7 +69,7 @@ def run_trials(run: Extraction, answer: Answer) -> Trials:
         ),
         conflicts=conflicts,
         contradicted=int(first[wrong[edges]].min()) if wrong.any() else None,
-        gap=_gap(run, fresh, rule),
+        gap=_gap(run, fresh.subtree(fresh.depth <= scope), rule),
     )
 
 
