@@ -19,7 +19,7 @@ PARTS = {
     "traffic": "votes for common steps",
     "redirect": "redirecting edges",
     "merge": "merging states",
-    "split": "splitting states",
+    "split": "splitting states, in the search by KL",
     "noise": "a price that rises with the noise",
     "length": "leaving out a length limit",
     "tolerance": "faithful states from the discrimination tree",

@@ -149,7 +149,10 @@ def simplest(
     endless: bool = False,
     further: np.ndarray | float = 0.0,
 ) -> PDFA:
-    """Of the tables near these, the one whose states best pay for themselves."""
+    """Of the tables near these, the one whose states best pay for themselves.
+
+    No state is split: on the evidence that it is fitted to, a split would follow the noise.
+    """
     votes = _votes(run, evidence)
     search = Conflicts(evidence, votes + further, run.limits.expired)
     highest = max(DEAREST * (np.abs(votes).sum() - np.abs(votes.sum(axis=0)).sum()) / 2, PRICE)
@@ -160,7 +163,7 @@ def simplest(
     tables = [search.fit(delta) for delta in starts]
     price = max(PRICE, highest / 4 * endless)
     while True:
-        tables = [search.improve(table.delta, price, run.options.max_states) for table in tables]
+        tables = [search.improve(table.delta, price) for table in tables]
         table = min(tables, key=lambda table: table.cost(price))
         if due(table) <= price * 1.25:
             break

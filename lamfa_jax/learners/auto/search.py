@@ -51,8 +51,8 @@ class Search:
         loss = max(float(self._loss(totals).sum()) - self._least, 0)
         return Table(delta, states, totals, loss, len(np.flatnonzero(np.bincount(states))))
 
-    def improve(self, delta: np.ndarray, price: float, most: int) -> Table:
-        """Redirects edges, merges states and splits them, for as long as the cost falls."""
+    def improve(self, delta: np.ndarray, price: float, most: int = 0) -> Table:
+        """Redirects edges, merges states, and splits them up to `most`, while the cost falls."""
         table, before = self._tidy(self.fit(delta)), np.inf
         while before - table.cost(price) > price / TRIES and not self._expired():
             before, costs = table.cost(price), self._subtree_costs(table)
@@ -61,7 +61,7 @@ class Search:
                 self._merge(changed, table, costs, price) if ablation.runs("merge") else changed
             )
             table = self._tidy(changed)
-            if before - table.cost(price) <= price and ablation.runs("split"):
+            if before - table.cost(price) <= price and most and ablation.runs("split"):
                 table = self._tidy(self._split(table, price, most))
         return table
 
