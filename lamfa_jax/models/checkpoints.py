@@ -204,6 +204,8 @@ def _orbax(method: str, *arguments: Any) -> Any:
     from lamfa_jax.models.arrays import checkpointer  # Slow, and training may not need it.
 
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        # A pool does not wait for a thread whose start was interrupted, so it starts on nothing.
+        thread.submit(lambda: None).result()
         return thread.submit(getattr(checkpointer(), method), *arguments).result()
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 def root_logger_kept() -> Iterator[None]:
     """absl calls `logging.basicConfig` if the root logger has no handler, so one is lent."""
     lent = logging.NullHandler()
-    logging.root.addHandler(lent)
     try:
+        logging.root.addHandler(lent)
         yield
     finally:
         logging.root.removeHandler(lent)
