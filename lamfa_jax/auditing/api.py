@@ -66,8 +66,8 @@ def audit(
     The model and the arguments that are not listed here are those of `extract_dfa`.
 
     Args:
-      intended: A regex, a `DFA`, an automaton's file, or a table of edges (from, symbol, to) as a
-        file, a data frame or a list.
+      intended: A regex, a JSON Schema, a `DFA`, an automaton's file, or a table of edges (from,
+        symbol, to) as a file, a data frame or a list.
       start: The table's start state; by default, where its first edge begins.
       accepting: The table's states in which a word may end; by default all.
       max_len: The longest word to follow. By default 88, or twice the way to the rule's farthest

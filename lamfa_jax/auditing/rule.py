@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lamfa_jax.auditing.schema import SchemaRegex, find_schema, schema_regex
 from lamfa_jax.automata.compare import differences
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import access_words, reachable
@@ -65,6 +66,9 @@ def make_rule(
         return _of_edges(found, symbols, start, accepting, whole)
     if start is not None or accepting is not None:
         raise ValueError("start and accepting name the states of a table of edges; leave them out")
+    if isinstance(found, SchemaRegex):
+        rule = _checked(DFA.from_regex(found.pattern, symbols), "the intended schema")
+        return dataclasses.replace(rule, notes=found.notes)
     if isinstance(found, str):
         if whole:
             _check_spelling(found, symbols)
@@ -74,28 +78,37 @@ def make_rule(
     return _over(found, used, symbols, "the intended automaton", whole)
 
 
-def _opened(intended: Any, symbols: Sequence[str]) -> str | DFA | list[edges.Edge]:
-    if isinstance(intended, DFA):
-        return intended
+def as_regex(intended: Any) -> str | SchemaRegex | None:
+    """The rule, if it is a regex or a JSON Schema. It needs no model to refuse a bad one."""
+    if (schema := find_schema(intended)) is not None:
+        return schema_regex(schema)
     if isinstance(intended, re.Pattern) and intended.flags == re.UNICODE:
-        return intended.pattern
+        return Pattern(intended.pattern).text
     if isinstance(intended, str):
         path = os.path.expanduser(intended)
         # Neither a stray file named "a" nor the folder "." makes a path of a regex.
         saved = os.path.isfile(os.path.join(path, "result.json")) and bool(intended.strip("."))
         file = os.path.isfile(path) and not intended.isalnum()
         if not (saved or file or _FILE_NAME.fullmatch(intended)):
-            return intended
+            return Pattern(intended).text
+    return None
+
+
+def _opened(intended: Any, symbols: Sequence[str]) -> str | SchemaRegex | DFA | list[edges.Edge]:
+    if isinstance(intended, DFA):
+        return intended
+    if (regex := as_regex(intended)) is not None:
+        return regex
     if isinstance(intended, str | os.PathLike):
         file_ = Path(os.path.expanduser(intended))
         ending = Path(file_.name.lower().removesuffix(".gz")).suffix
         if ending in edges.ENDINGS or (ending in ("", ".txt") and _is_table(file_)):
             return edges.read_edges(file_, symbols)
         return load_automaton(file_).dfa
-    if isinstance(intended, Iterable) and not isinstance(intended, bytes | dict):
+    if isinstance(intended, Iterable) and not isinstance(intended, bytes):
         return edges.listed_edges(intended, symbols)
     raise ValueError(
-        "intended must be a regex, a DFA, an automaton's file or a table of edges, "
+        "intended must be a regex, a JSON Schema, a DFA, an automaton's file or a table of edges, "
         f"not {intended!r:.60}"
     )
 

@@ -7,6 +7,7 @@ matches. An atom is what reads one character: `a`, `\x41`, `\w`, `[a-z]` or `.`.
 import dataclasses
 import functools
 import itertools
+import math
 import re
 import sys
 import warnings
@@ -80,9 +81,10 @@ class Pattern:
         except (RecursionError, OverflowError, ValueError):
             _tokens(text)  # Its limits say better what is too deep or too large, and where.
             raise RegexError("a number is too large", text, 0) from None
-        tokens = _tokens(text)
+        self.text, tokens = text, _tokens(text)
         self.atoms = list(dict.fromkeys(token["atom"] for token in tokens if token["atom"]))
-        self.edges = _thompson(_parse(tokens), self.atoms)
+        self.options = _parse(tokens)
+        self.edges = _thompson(self.options, self.atoms)
         self.has_wildcard = any(map(is_wildcard, self.atoms))
 
     def default_symbols(self) -> tuple[str, ...]:
@@ -147,6 +149,15 @@ def named_characters(atom: str) -> str:
     return runs.sub("", chars) if atom.startswith("[^") else "".join(runs.findall(chars))
 
 
+@functools.lru_cache(maxsize=1024)
+def code_points(atom: str, flags: int = 0) -> tuple[range, ...]:
+    """The runs of characters that the atom matches, in order."""
+    if len(atom) == 1 and atom != ".":
+        return (range(ord(atom), ord(atom) + 1),)
+    runs = compiled(f"(?:{atom})+", flags).finditer(all_characters())
+    return tuple(range(*run.span()) for run in runs)
+
+
 def _without_complements(atom: str) -> str:
     return re.sub(r"\\(.)", lambda escape: r"\d" if escape[1] in "DSW" else escape[0], atom)
 
@@ -169,17 +180,29 @@ def _tokens(text: str) -> list[re.Match[str]]:
 
 
 @dataclasses.dataclass
-class _Item:
+class Item:
     """An atom, an anchor or a group of options, and how often it may repeat."""
 
     token: re.Match[str]
-    options: list[list["_Item"]]
+    options: list[list["Item"]]
     counts: tuple[int, int | None] = (1, 1)
 
 
-def _parse(tokens: list[re.Match[str]]) -> list[list[_Item]]:
+def widths(options: list[list[Item]]) -> tuple[float, float]:
+    """The fewest and the most characters that these options read."""
+
+    def of(item: Item) -> tuple[float, float]:
+        least, most = (1, 1) if item.token["atom"] else widths(item.options)
+        low, high = item.counts
+        return least * low, most and high != 0 and most * (high or math.inf)
+
+    each = [[*map(of, option)] for option in options]
+    return min(sum(x for x, _ in row) for row in each), max(sum(x for _, x in row) for row in each)
+
+
+def _parse(tokens: list[re.Match[str]]) -> list[list[Item]]:
     """The options of a well-formed pattern."""
-    groups: list[list[list[_Item]]] = [[[]]]
+    groups: list[list[list[Item]]] = [[[]]]
     for token in tokens:
         sequence = groups[-1][-1]
         if token["quantifier"]:
@@ -190,13 +213,13 @@ def _parse(tokens: list[re.Match[str]]) -> list[list[_Item]]:
         elif token[0] == ")":
             groups.pop()
         else:
-            sequence.append(_Item(token, [[]]))
+            sequence.append(Item(token, [[]]))
             if token["group"]:
                 groups.append(sequence[-1].options)
     return groups[0]
 
 
-def _thompson(options: list[list[_Item]], atoms: list[str]) -> list[tuple[int, int, int]]:
+def _thompson(options: list[list[Item]], atoms: list[str]) -> list[tuple[int, int, int]]:
     """Builds backwards: each part is given the state after it, and returns the one before it.
 
     Only an anchor that nothing can precede (or follow) always holds in a full match, so `first`
@@ -214,13 +237,13 @@ def _thompson(options: list[list[_Item]], atoms: list[str]) -> list[tuple[int, i
             )
         return state
 
-    def sequence(items: list[_Item], onward: int, first: bool) -> int:
+    def sequence(items: list[Item], onward: int, first: bool) -> int:
         anchors = len(list(itertools.takewhile(lambda item: item.token["start"], items)))
         for index, item in reversed(list(enumerate(items))):
             onward = repeated(item, onward, first and index <= anchors and item.counts[1] == 1)
         return onward
 
-    def repeated(item: _Item, onward: int, first: bool) -> int:
+    def repeated(item: Item, onward: int, first: bool) -> int:
         (low, high), state = item.counts, onward
         if high is None:
             body = once(item, loop := next(unused), first)
@@ -232,7 +255,7 @@ def _thompson(options: list[list[_Item]], atoms: list[str]) -> list[tuple[int, i
             state = once(item, state, first)
         return state
 
-    def once(item: _Item, onward: int, first: bool) -> int:
+    def once(item: Item, onward: int, first: bool) -> int:
         token = item.token
         if token["atom"]:
             return link(next(unused), [onward], labels[token[0]])

@@ -1,21 +1,16 @@
-"""Prints regex trees in Python's syntax. Precedence and escaping live only here."""
+"""Prints regex trees in Python's syntax."""
 
 import enum
 import itertools
 import re
-import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lamfa_jax.automata.regex.classes import class_spans, escape
 from lamfa_jax.automata.regex.tree import Concat, OneOf, Regex, Repeat, Union
 from lamfa_jax.automata.spelling import brackets
 
-_SPECIAL = "\\.^$*+?{}[]|()"
-_SPECIAL_IN_CLASS = "\\^-[]"
-_CONTROLS = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
 _QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
-# A shorter run is split at the ends of 0-9, A-Z and a-z, since few can read `[/-9]`.
-_LONG_RUN = 32
 
 
 class Binding(enum.IntEnum):
@@ -108,7 +103,7 @@ def _repeat(body: Printed, low: int, high: int | None) -> Printed:
 
 
 def _literal(text: str) -> Printed:
-    escaped = "".join(_escape(char, _SPECIAL) for char in text)
+    escaped = "".join(escape(char) for char in text)
     return Printed(escaped, Binding.ATOM if len(text) == 1 else Binding.CONCAT)
 
 
@@ -116,38 +111,8 @@ def _char_class(chars: list[str]) -> Printed:
     """The class of these sorted characters. It is never negated, which would admit others."""
     if len(chars) == 1:
         return _literal(chars[0])
-    spans = []
-    for _, group in itertools.groupby(enumerate(chars), lambda item: ord(item[1]) - item[0]):
-        run = [char for _, char in group]
-        if len(run) >= _LONG_RUN:
-            spans.append(_range(run))
-        else:
-            for kind, same in itertools.groupby(run, _kind):
-                spans += _spans(list(same), kind)
+    groups = itertools.groupby(enumerate(map(ord, chars)), lambda item: item[1] - item[0])
+    spans = class_spans([code for _, code in group] for _, group in groups)
     if "\\-" in spans:  # It needs no escape in last place.
         spans = [*(span for span in spans if span != "\\-"), "-"]
     return Printed(f"[{''.join(spans)}]", Binding.ATOM)
-
-
-def _kind(char: str) -> str:
-    if char in string.digits:
-        return "digit"
-    return "punctuation" if char in f"{string.punctuation} " else "other"
-
-
-def _spans(run: list[str], kind: str) -> list[str]:
-    if kind != "punctuation" and len(run) >= (3 if kind == "digit" else 4):
-        return [_range(run)]
-    return [_escape(char, _SPECIAL_IN_CLASS) for char in run]
-
-
-def _range(run: list[str]) -> str:
-    return f"{_escape(run[0], _SPECIAL_IN_CLASS)}-{_escape(run[-1], _SPECIAL_IN_CLASS)}"
-
-
-def _escape(char: str, special: str) -> str:
-    if char in special:
-        return "\\" + char
-    if char.isprintable():
-        return char
-    return _CONTROLS.get(char) or char.encode("unicode_escape").decode("ascii")
