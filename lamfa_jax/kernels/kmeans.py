@@ -1,4 +1,4 @@
-"""Weighted k-means, with k-means++ starts and re-seeding of empty clusters."""
+"""Weighted k-means, with greedy k-means++ starts and re-seeding of empty clusters."""
 
 import dataclasses
 
@@ -6,10 +6,9 @@ import chex
 import numpy as np
 
 from lamfa_jax.devices import Devices, choose_devices, to_host
-from lamfa_jax.kernels.dealing import aligned_zeros
 from lamfa_jax.kernels.lloyd import BLOCK, Blocks, Descent
 from lamfa_jax.kernels.prefix_tree import sum_rows
-from lamfa_jax.kernels.seeding import Seeding
+from lamfa_jax.kernels.seeding import CANDIDATES, Seeding
 
 _BLOCKS_AT_ONCE = 4
 _CACHED_ROWS = 1_024  # A temporary copy of this many stays in the processor's cache.
@@ -48,7 +47,7 @@ def nearest_centers(
     centers = frame.moved(centers)
     labels = np.zeros(len(points), np.int32)
     for batch in _parts(len(points), _BLOCKS_AT_ONCE * BLOCK):
-        blocks = Blocks(devices, frame.entered(points[batch]), np.ones(len(points[batch])))
+        blocks = Blocks(devices, frame.moved(points[batch]), np.ones(len(points[batch])))
         labels[batch] = blocks.labels(blocks.descend([centers], 0)[0])
     return labels
 
@@ -65,16 +64,15 @@ class Points:
         self._mass = float(weights.sum())
         self._weights = weights.astype(np.float64) / self._mass
         self._frame = _Frame.around(points, self._weights)
-        entered = self._frame.entered(points)
-        self._points = entered[: len(points), :-1]
-        self.blocks = Blocks(self._devices, entered, self._weights)
+        self._points = self._frame.moved(points)
+        self.blocks = Blocks(self._devices, self._points, self._weights)
         self._seedings: dict[tuple[int, int, int], list[Seeding]] = {}
 
     def cluster(self, seed: int, k: int, *, restarts: int = 2, max_steps: int = 30) -> Clustering:
         """As `kmeans`. It goes on from the seeds of earlier calls, which changes only its speed."""
         key = (seed, restarts, max(_FEWEST_DRAWS, 1 << (int(k) - 1).bit_length()))
         if key not in self._seedings:
-            draws = np.random.default_rng(seed).random(key[1:], np.float32)
+            draws = np.random.default_rng(seed).random((*key[1:], CANDIDATES), np.float32)
             self._seedings = {key: [Seeding(self._points, self._weights, row) for row in draws]}
         return self._best([self._points[run.first(k)] for run in self._seedings[key]], max_steps)
 
@@ -161,16 +159,9 @@ class _Frame:
         reach = max(float(points.max()), -float(points.min()))
         return cls(origin, 1.0 if 1 / _SAFE < reach < _SAFE else reach or 1.0)
 
-    def moved(self, points: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    def moved(self, points: np.ndarray) -> np.ndarray:
         scaled = points if self.scale == 1 else points.astype(np.float64) / self.scale
-        return np.subtract(scaled, self.origin / self.scale, out=out)
-
-    def entered(self, points: np.ndarray) -> np.ndarray:
-        """[M, D + 1] float32: the points with a column of ones, then zeros to fill a block."""
-        rows = aligned_zeros((len(points) + -len(points) % BLOCK, points.shape[1] + 1), np.float32)
-        self.moved(points, out=rows[: len(points), :-1])
-        rows[: len(points), -1] = 1
-        return rows
+        return (scaled - self.origin / self.scale).astype(np.float32, copy=False)
 
 
 def _squared_gaps(points: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:

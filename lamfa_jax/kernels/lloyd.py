@@ -18,20 +18,21 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from lamfa_jax.devices import REPRODUCIBLE, Devices, to_host
-from lamfa_jax.kernels.dealing import Deal
+from lamfa_jax.kernels.dealing import Deal, aligned_zeros
 
-CHUNK = 512
+CHUNK = 528  # With a power of two, the rows of a table would compete for the same cache lines.
 BLOCK = 16 * CHUNK
 _LARGE_BLOCK = 4 * BLOCK  # Each block costs a call in each step, so many points take fewer.
 _FEWEST_SLOTS = 32
+_MOST_UNROLLED = 128  # Slots. Each adds 2 ms to a compilation.
 _FAR = 1e30
 
 
 class Shares(NamedTuple):
     """Each device's part of a block. Padding has no weight."""
 
-    # [devices, room, D + 1]. With a last column of ones, one product ranks the centres, and one
-    # sum gives a cluster's mass along with its total.
+    # [devices, chunks, D + 1, CHUNK]. With a last row of ones, one product ranks the centres, and
+    # one sum gives a cluster's mass along with its total.
     points: jax.Array
     weights: jax.Array  # [devices, room]
     chunks: jax.Array  # [devices] how many chunks are in use.
@@ -50,7 +51,6 @@ class Blocks:
     """N weighted points on the devices."""
 
     def __init__(self, devices: Devices, points: np.ndarray, weights: np.ndarray) -> None:
-        """Takes [N] weights, and float32 points as in `Shares`, which may have rows to spare."""
         self._devices, self._deals, self.shares = devices, list[Deal](), list[Shares]()
         size = _LARGE_BLOCK if len(weights) >= 4 * _LARGE_BLOCK else BLOCK
         room = devices.padded(size // CHUNK) // devices.count * CHUNK
@@ -58,7 +58,8 @@ class Blocks:
             part = weights[start : start + size].astype(np.float32)
             self._deals.append(deal := Deal(len(part), devices.count, room))
             chunks = np.full(devices.count, -(-deal.share // CHUNK), np.uint32)
-            dealt: Any = (deal.dealt(points[start : start + size]), deal.dealt(part), chunks)
+            columns = _in_columns(deal.dealt(points[start : start + size]))
+            dealt: Any = (columns, deal.dealt(part), chunks)
             self.shares.append(Shares(*devices.split(dealt)))
 
     def __len__(self) -> int:
@@ -85,6 +86,14 @@ class Blocks:
         """[N] each point's nearest centre."""
         pairs = zip(self._deals, runs, strict=True)
         return np.concatenate([deal.gathered(to_host(run.labels)) for deal, run in pairs])
+
+
+def _in_columns(rows: np.ndarray) -> np.ndarray:
+    """[devices, room, D] points, laid out as in `Shares`."""
+    chunks = rows.reshape(len(rows), -1, CHUNK, rows.shape[-1]).swapaxes(2, 3)
+    columns = aligned_zeros((*chunks.shape[:2], rows.shape[-1] + 1, CHUNK), np.float32)
+    columns[:, :, :-1], columns[:, :, -1] = chunks, 1
+    return columns
 
 
 def _in_slots(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,8 +142,7 @@ def descend(devices: Devices, shares: Shares, centers: Any, active: Any, max_ste
 def _descend(
     devices: Devices, share: Shares, centers: jax.Array, active: jax.Array, limit: jax.Array
 ) -> Descent:
-    points = share.points.reshape(-1, CHUNK, share.points.shape[-1])
-    weights = share.weights.reshape(-1, CHUNK)
+    points, weights = share.points[0], share.weights.reshape(-1, CHUNK)
 
     def step(carry: tuple[Descent, jax.Array]) -> tuple[Descent, jax.Array]:
         last, centers = carry
@@ -142,14 +150,16 @@ def _descend(
 
         def visit(chunk: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             labels, sums = carry
-            found = _argmin(jnp.einsum("kd,nd->kn", planes, points[chunk], precision="highest"))
-            weighted = points[chunk] * weights[chunk][:, None]
+            scores = jnp.dot(planes, points[chunk], precision="highest")
+            labels = labels.at[chunk].set(_argmin(scores))
+            # Read back, or XLA would rank the centres a second time.
+            found, weighted = labels[chunk], (points[chunk] * weights[chunk]).T
             if devices.on_cpu:
                 sums = sums.at[found].add(weighted)
             else:  # Elsewhere a scatter adds in no fixed order, and a product is as fast.
                 members = jax.nn.one_hot(found, len(sums), dtype=sums.dtype, axis=0)
                 sums += jnp.dot(members, weighted, precision="highest")
-            return labels.at[chunk].set(found), sums
+            return labels, sums
 
         start = (last.labels, jnp.zeros_like(planes))
         labels, sums = jax.lax.fori_loop(jnp.uint32(0), share.chunks[0], visit, start)
@@ -162,7 +172,7 @@ def _descend(
         full = (~active | (last.sums[:, -1] > 0)).all()
         return (last.steps < 0) | ((last.centers != means).any() & full & (last.steps < limit))
 
-    sums = jnp.zeros((len(centers), points.shape[-1]), points.dtype)
+    sums = jnp.zeros((len(centers), points.shape[1]), points.dtype)
     before = Descent(jnp.zeros(weights.shape, jnp.int32), centers, sums, jnp.int32(-1))
     last, _ = jax.lax.while_loop(going, step, (before, centers))
     return last._replace(labels=last.labels.reshape(1, -1))
@@ -170,6 +180,11 @@ def _descend(
 
 def _argmin(scores: jax.Array) -> jax.Array:
     """Of each column. On a CPU, `argmin` takes six times as long as the product before it."""
+    if len(scores) <= _MOST_UNROLLED:  # One pass, in registers.
+        lowest, found = scores[0], jnp.zeros(scores.shape[1], jnp.int32)
+        for slot, row in enumerate(jnp.unstack(scores)):
+            lowest, found = jnp.minimum(row, lowest), jnp.where(row < lowest, slot, found)
+        return found
     index = jnp.arange(len(scores), dtype=scores.dtype)[:, None]
     least = scores == scores.min(axis=0)
     return jnp.where(least, index, len(scores) - 1).min(axis=0).astype(jnp.int32)

@@ -93,11 +93,21 @@ def test_several_blocks_converge_and_refill_an_empty_cluster():
 
 def test_seeds_are_drawn_by_weight_and_squared_distance():
     points, weights = np.array([[-1], [0], [2]], np.float32), np.array([0.5, 0.25, 0.25])
-    draws = np.random.default_rng(0).random((2_000, 2))
+    draws = np.random.default_rng(0).random((2_000, 2, 1))
     seen = collections.Counter(tuple(Seeding(points, weights, row).first(2)) for row in draws)
     odds = weights * (points - points.T) ** 2
     for pair, p in np.ndenumerate(weights[:, None] * odds / odds.sum(axis=1, keepdims=True)):
         assert abs(seen[pair] / 2_000 - p) <= 4 * np.sqrt(p / 2_000)
+
+
+def test_each_seed_is_the_candidate_that_leaves_least_inertia():
+    rng = np.random.default_rng(0)
+    points, weights = rng.normal(size=(12, 3)).astype("f"), rng.dirichlet(np.full(12, 9))
+    chosen = Seeding(points, weights, rng.random((5, 2_000))).first(5)  # All are candidates.
+    squares = np.square(points[:, None] - points).sum(axis=2)
+    for count, seed in enumerate(chosen):
+        left = [squares[[*chosen[:count], other]].min(axis=0) @ weights for other in range(12)]
+        assert seed == np.argmin(left)
 
 
 def test_other_sizes_compile_nothing_and_hold_no_table_of_distances():
