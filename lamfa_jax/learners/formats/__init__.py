@@ -1,0 +1,9 @@
+"""The format of some strings, as a short regex with familiar classes, and the strings outside it.
+
+`descriptions` prices patterns, `fields` describes one field, `search` cuts strings into fields,
+`json_values` does so for JSON, and `learning` decides which strings to leave out.
+"""
+
+from lamfa_jax.learners.formats.learning import Format, learn_answer_format, learn_format
+
+__all__ = ["Format", "learn_answer_format", "learn_format"]

@@ -1,0 +1,194 @@
+"""Sets the price of leaving a string out, for the lines of a file and for a model's answers."""
+
+import collections
+import dataclasses
+import functools
+import math
+import random
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.formats.descriptions import CHARACTER, Description, Piece, Prior
+from lamfa_jax.learners.formats.json_values import describe_json, parsed
+from lamfa_jax.learners.formats.search import Search
+
+_EVIDENCE = 150  # More strings weigh no more than so many, or the pattern would grow with them.
+_LEAST_EVIDENCE, _HEAVIEST = 30, 3  # Fewer weigh as so many, but none as more than 3.
+_ROWS = 200  # The commonest strings are read, and as many of the others.
+_TYPO, _STRANGER = 7.0, 40.0  # The price of a line that is one edit from the format, and of others.
+_LINES_COVERED = 0.96
+_ROUNDS = 5
+_EXAMPLE = 0.04  # The share of the weight that each example answer gets...
+_EXAMPLES = 0.25  # ...and that all of them get at most.
+_EDITS = "0aA"  # With the format's own marks, what an edit may put in.
+_ZEROS = str.maketrans("23456789", "11111111")
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    pattern: str  # In Python's syntax, to be matched against a whole string.
+    outliers: tuple[str, ...]  # The strings that it does not match, commonest first.
+    coverage: float  # The share of the counts that it matches.
+    counts: Mapping[str, float] = dataclasses.field(repr=False)
+
+    @functools.cached_property
+    def nats(self) -> float:
+        """The length of a code for the pattern and all strings. Within a class, it is even."""
+        rows = _some(self.counts)
+        symbols = sorted({*"".join(rows), *DFA.from_regex(self.pattern).symbols})
+        dfa, column = DFA.from_regex(self.pattern, symbols), {x: i for i, x in enumerate(symbols)}
+        delta, matches = dfa.delta.tolist(), re.compile(self.pattern).fullmatch
+        steps: dict[int, Any] = collections.defaultdict(collections.Counter)
+        nats = CHARACTER * len(self.pattern)
+        for text, count in rows.items():
+            if not matches(text):
+                nats += count * (_TYPO + (len(text) + 1) * math.log(len(symbols) + 1))
+                continue
+            state = 0
+            for character in text:
+                steps[state][(state := delta[state][column[character]])] += count
+            steps[state][-1] += count
+        for state, targets in steps.items():
+            for target, count in targets.items():
+                ways = max(delta[state].count(target), 1)
+                nats += count * math.log(ways * targets.total() / count)
+        return nats
+
+
+def learn_format(
+    counts: Mapping[str, float],
+    *,
+    coverage: float | None = None,
+    expired: Callable[[], bool] = bool,
+) -> Format:
+    """The format of a file's lines, which covers at least a share `coverage` of them.
+
+    A rare line that is one edit from the format is a typo. One that is further has to be far rarer
+    to be left out, since it is more likely to be of another kind.
+    """
+    rows, total = _some(counts, _values_hidden), sum(counts.values())
+    scale, prices = _unit(total), dict.fromkeys(rows, _TYPO)
+    for attempt in range(_ROUNDS + 1):
+        weights = {text: count * scale for text, count in rows.items()}
+        found = _format(_pattern(weights, prices, Prior((), scale)), counts)
+        short = found.coverage < (_LINES_COVERED if coverage is None else coverage)
+        left = _some({text: counts[text] for text in found.outliers}, _values_hidden)
+        near = functools.partial(_is_near, re.compile(found.pattern))
+        strange = [x for x in left if short or (prices.get(x, 0) < _STRANGER and not near(x))]
+        if not strange or attempt == _ROUNDS or expired():
+            return found
+        for text in left:
+            rows[text] = max(rows.get(text, 0), left[text])
+            prices.setdefault(text, _TYPO)
+        for text in strange:
+            prices[text] = max(_STRANGER, 5 * prices[text])
+    raise AssertionError
+
+
+def learn_answer_format(
+    counts: Mapping[str, float],
+    wanted: float,
+    examples: Sequence[str] = (),
+    known_words: Collection[str] | None = None,
+    expired: Callable[[], bool] = bool,
+) -> list[Format]:
+    """Formats of a model's answers that leave out less and less, until one covers `wanted`.
+
+    The answers are to few questions, so a number's width or a name is no part of the format.
+
+    Args:
+      examples: Answers that the prompt shows. They tell which parts of an answer vary.
+      known_words: If given, the words of a closed list must mostly be among these, in lower case.
+    """
+    rows, total = _some(counts, _values_hidden), sum(counts.values())
+    scale = _unit(total)
+    weights = collections.Counter({text: count * scale for text, count in rows.items()})
+    shown = [_values_hidden(example) for example in examples]
+    for text in shown:
+        weights[text] += total * scale * min(_EXAMPLE, _EXAMPLES / len(shown))  # type: ignore[assignment]
+    words = None if known_words is None else frozenset(known_words)
+    prior, found = Prior((), scale, open_ended=True, known_words=words), list[Format]()
+    for factor in (1, 2, 4):
+        price = factor * (1 - math.log(max(1 - wanted, 1e-3)))
+        prices = {text: max(price, _STRANGER * (text in shown)) for text in weights}
+        found.append(_format(_widened(_pattern(weights, prices, prior), rows), counts))
+        if found[-1].coverage >= wanted or expired():
+            break
+    return found
+
+
+def _unit(total: float) -> float:
+    return min(max(_LEAST_EVIDENCE / total, 1), _HEAVIEST, _EVIDENCE / total)
+
+
+def _pattern(weights: Mapping[str, float], prices: Mapping[str, float], prior: Prior) -> str:
+    """The second search sees no string that the first left out, which may have misled it."""
+    pieces = [Piece(text, row, weight) for row, (text, weight) in enumerate(weights.items())]
+    prior = dataclasses.replace(prior, prices=[x.weight * prices[x.text] for x in pieces])
+    if 2 * sum(x.weight for x in pieces if parsed(x.text)) > sum(weights.values()):
+        return describe_json(pieces, prior).printed.text
+    first = Search(prior).describe(pieces)
+    matches = re.compile(first.printed.text).fullmatch
+    options: list[Description] = [first]
+    if left := {piece.row for piece in pieces if not matches(piece.text)}:
+        options.append(
+            Search(prior).describe([x for x in pieces if x.row not in left]).plus(0, left)
+        )
+    return prior.cheapest(options).printed.text
+
+
+def _widened(pattern: str, rows: Mapping[str, float]) -> str:
+    """A lone number of two or three digits is a quantity, whose width is chance."""
+    padded = sum(count for text, count in rows.items() if re.search(r"(?<![0-9])0[0-9]", text))
+    if pattern.count("[0-9]") == 1 and 50 * padded < sum(rows.values()):
+        return re.sub(r"(?<=\[0-9\])\{[23]\}(?![^(]*\)[*+{])", "+", pattern)
+    return pattern
+
+
+def _format(pattern: str, counts: Mapping[str, float]) -> Format:
+    matches = re.compile(pattern).fullmatch
+    outliers = sorted((text for text in counts if not matches(text)), key=lambda x: -counts[x])
+    missed = sum(map(counts.__getitem__, outliers))
+    return Format(pattern, tuple(outliers), 1 - missed / sum(counts.values()), counts)
+
+
+def _values_hidden(text: str) -> str:
+    """The text with a 1 for each digit, but for a 0 that leads a number. JSON keeps its keys."""
+    if text.rstrip("`\n ")[-1:] in ("}", "]") and parsed(text):
+        return text
+    return re.sub(r"(?<=[0-9])0", "1", text.translate(_ZEROS))
+
+
+def _some(counts: Mapping[str, float], key: Callable[[str], str] = str) -> dict[str, float]:
+    """The commonest keys, and a sample of the others that stands for them all."""
+    texts = list(counts)
+    if len(texts) > 100 * _ROWS:  # Most of the time would go to keys.
+        common = {x: counts[x] for x in texts if counts[x] > 1}
+        common = dict(collections.Counter(common).most_common(_ROWS))
+        rest = [text for text in texts if text not in common]
+        drawn = random.Random(0).choices(rest, [counts[x] for x in rest], k=25 * _ROWS)
+        share = sum(map(counts.__getitem__, rest)) / len(drawn)
+        counts = common | {x: share * n for x, n in collections.Counter(drawn).items()}
+    summed = collections.defaultdict[str, float](float)
+    for text, count in sorted(counts.items()):
+        summed[key(text)] += count
+    if len(summed) <= 2 * _ROWS:
+        return dict(summed)
+    texts = random.Random(0).sample(list(summed), len(summed))
+    texts.sort(key=lambda text: -summed[text])
+    rest = random.Random(0).sample(texts[_ROWS:], _ROWS)
+    scale = sum(map(summed.__getitem__, texts[_ROWS:])) / sum(map(summed.__getitem__, rest))
+    return {x: summed[x] for x in texts[:_ROWS]} | {x: summed[x] * scale for x in rest}
+
+
+def _is_near(pattern: re.Pattern[str], text: str) -> bool:
+    """Whether one character put in, taken out or changed makes it match."""
+    characters = ["", *{*_EDITS, *pattern.pattern}]
+    return len(text) < 200 and any(
+        pattern.fullmatch(text[:at] + character + text[at + skip :])
+        for at in range(len(text) + 1)
+        for character in characters
+        for skip in (0, 1)
+    )

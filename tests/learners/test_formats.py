@@ -1,0 +1,143 @@
+"""The format of strings, against the generators that wrote them, Python's `re` and `json`."""
+
+import collections
+import json
+import random
+import re
+import string
+
+import pytest
+
+from lamfa_jax import DFA
+from lamfa_jax.learners.formats import learn_answer_format, learn_format
+
+TEXT = r'"[^"\\\x00-\x1f]*"'
+WHOLE = "(0|[1-9][0-9]*)"
+
+
+def words_of(pattern, count, seed=0):
+    """By a random walk on its automaton."""
+    dfa, rng, found = DFA.from_regex(pattern), random.Random(seed), []
+    for _ in range(count):
+        state, word = 0, ""
+        while True:
+            targets = sorted({int(x) for x in dfa.delta[state] if dfa.live[x]})
+            if (target := rng.choice(targets + [None] * int(dfa.accepting[state]))) is None:
+                break
+            word += rng.choice(
+                [x for x, to in zip(dfa.symbols, dfa.delta[state], strict=True) if to == target]
+            )
+            state = target
+        found.append(word)
+    return found
+
+
+def same(first, second):
+    symbols = sorted(string.printable)
+    return DFA.from_regex(first, symbols).difference(DFA.from_regex(second, symbols)) is None
+
+
+def answers(counts, wanted=0.95, **more):
+    return learn_answer_format(counts, wanted, **more)[-1]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "[A-Z]{2}-[0-9]{3}|[0-9]{5}",
+        "#[0-9a-f]{6}",
+        r"-?\$[0-9]{1,3}(,[0-9]{3}){0,2}\.[0-9]{2}",
+        "[0-9]{5}(-[0-9]{4})?",
+        "[0-9]{5}|[0-9]{9}",
+        "[0-9]{1,2}(:[0-9]{2})? (AM|PM)",
+        "[a-z]+(, [a-z]+)*",
+        "false|true",
+        r"\([0-9]{3}\) [0-9]{4}|N/A",
+    ],
+)
+def test_a_column_gives_the_pattern_that_wrote_it(pattern):
+    found = learn_format(collections.Counter(words_of(pattern, 300)))
+    assert same(found.pattern, pattern), found.pattern
+    assert found.outliers == () and found.coverage == 1
+
+
+def test_ten_codes():
+    codes = ["KD-204", "AB-913", "ZT-550", "MM-018", "QR-771"]
+    codes += ["40417", "99120", "10358", "77204", "56031"]
+    pattern = learn_format(collections.Counter(codes)).pattern
+    assert sorted(pattern.split("|")) == ["[0-9]{5}", "[A-Z]{2}-[0-9]{3}"]
+
+
+def test_typos_are_named_and_a_rare_kind_of_line_is_kept():
+    typos = ["2021-3-04", "2021-03-044", "2021-0a-04", "202103-04"]
+    lines = [*words_of("[0-9]{4}-[0-9]{2}-[0-9]{2}", 400), *typos, *["unknown"] * 4]
+    found = learn_format(collections.Counter(lines))
+    assert sorted(found.outliers) == sorted(typos)
+
+
+def test_a_rare_code_is_no_typo():
+    found = learn_format({"09:15 PM": 990, "09:15 AM": 4})
+    assert found.outliers == ()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_strings_get_a_pattern_that_matches_all_but_its_outliers(seed):
+    rng = random.Random(seed)
+    alphabet = rng.sample([*"ab01ZZ", *'\\^-[]().*+?{}|$ ,"\n\t_é٣😀'], rng.randint(1, 8))
+    lines = ["".join(rng.choices(alphabet, k=rng.randint(0, 6))) for _ in range(rng.randint(1, 40))]
+    found = learn_format(collections.Counter(lines))
+    missed = [line for line in lines if not re.fullmatch(found.pattern, line)]
+    assert set(missed) == set(found.outliers) and len(missed) <= 0.04 * len(lines)
+    assert found.nats > 0
+
+
+def test_a_number_is_any_number_and_rare_prose_stays_outside():
+    found = answers({"11": 300, "22": 60, "12": 30, "There are 11.": 3, "eleven": 2})
+    assert found.pattern == "[0-9]+" and found.outliers == ("There are 11.", "eleven")
+
+
+def test_padded_and_long_numbers_keep_their_width():
+    assert answers({"09:30": 50, "17:05": 200}).pattern == "[0-9]{2}:[0-9]{2}"
+    assert answers({"1945": 200, "1918": 30}).pattern == "[0-9]{4}"
+
+
+def test_examples_tell_a_label_from_a_name():
+    labels = ["good", "bad", "mixed"]
+    found = answers({"good": 395, "great": 5}, examples=labels, known_words=labels)
+    assert found.pattern == "bad|good|mixed"
+    found = answers({"Tom": 398, "He": 2}, examples=["Ann", "Bob"], known_words=["ann", "bob"])
+    assert found.pattern == "[A-Z][a-z]+"
+
+
+def test_a_higher_coverage_takes_in_rarer_answers():
+    counts = {"yes": 600, "no": 380, "maybe": 20}
+    assert answers(counts, 0.9).pattern == "no|yes"
+    assert answers(counts, 0.99).pattern == "maybe|no|yes"
+
+
+def test_json_keeps_its_keys_and_not_its_values():
+    line = '{"name": "Tom", "age": 34}'
+    found = answers({line: 390, line + "}": 6, line.replace("34", '"34"'): 4})
+    assert found.pattern == rf'\{{"name": {TEXT}, "age": {WHOLE}\}}'
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_word_of_a_json_pattern_parses(seed):
+    rng = random.Random(seed)
+    scalars = [0, -3, 2.5, 1e30, True, None, "", "a b", 'say "é"', "12:30", "ok"]
+
+    def value(shape, depth):
+        kind = shape.randrange(3) if depth else 0
+        seeds = [shape.random() for _ in range(2)]
+        if kind == 0:
+            return rng.choice(shape.sample(scalars, 2))
+        if kind == 1:
+            return [value(random.Random(seeds[0]), depth - 1) for _ in range(rng.randrange(3))]
+        return {f"k{i}]": value(random.Random(x), depth - 1) for i, x in enumerate(seeds)}
+
+    indent = rng.choice([None, 1])
+    lines = [json.dumps({"a": value(random.Random(seed), 2)}, indent=indent) for _ in range(60)]
+    found = answers(collections.Counter(lines), 0.99)
+    assert found.coverage >= 0.9
+    for word in words_of(found.pattern, 30):
+        assert isinstance(json.loads(word), dict)
