@@ -18,16 +18,15 @@ WHOLE = "(0|[1-9][0-9]*)"
 def words_of(pattern, count, seed=0):
     """By a random walk on its automaton."""
     dfa, rng, found = DFA.from_regex(pattern), random.Random(seed), []
+    steps = [collections.defaultdict(list) for _ in dfa.delta]
+    for state, row in enumerate(dfa.delta.tolist()):
+        for symbol, target in zip(dfa.symbols, row, strict=True):
+            if dfa.live[target]:
+                steps[state][target].append(symbol)
     for _ in range(count):
         state, word = 0, ""
-        while True:
-            targets = sorted({int(x) for x in dfa.delta[state] if dfa.live[x]})
-            if (target := rng.choice(targets + [None] * int(dfa.accepting[state]))) is None:
-                break
-            word += rng.choice(
-                [x for x, to in zip(dfa.symbols, dfa.delta[state], strict=True) if to == target]
-            )
-            state = target
+        while (target := rng.choice([*steps[state], *[-1] * int(dfa.accepting[state])])) >= 0:
+            word, state = word + rng.choice(steps[state][target]), target
         found.append(word)
     return found
 

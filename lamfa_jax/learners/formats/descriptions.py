@@ -102,7 +102,7 @@ class Prior:
                     break
                 kept.append(edge := tail.pop(0))
         shares, gaps = [weights[count] for count in kept], max(kept) - min(kept) >= len(kept)
-        return min(kept), max(kept), choice(shares) / 2 + gaps * sum(shares), dropped
+        return min(kept), max(kept), choice(shares) + 2 * gaps * sum(shares), dropped
 
     def unbounded(self, low: int, high: int, longest: Sequence[Piece]) -> bool:
         """Whether a higher count is to be expected than that of the `longest` pieces."""

@@ -44,6 +44,7 @@ _MOST_RUNS = 4  # ...up to so many.
 _KNOWN_LETTER, _MOST_LETTERS = 0.3, 4  # What a string gets back for a word that is spelled out.
 _UNSEEN_WORD = 15.0  # A word that was seen once promises another that a list would lack.
 _RARE_CODE = 0.1
+_FEW_WORDS = 5  # To choose among so many is free.
 _LONGEST_LIST = 90  # Characters.
 _PADDED = 0.02  # Numbers have a width if this share of them begins with a needless 0.
 _CODE = re.compile(r"\b[A-Z]{1,3}\b")
@@ -86,7 +87,7 @@ def _run(name: str, pieces: list[Piece], prior: Prior) -> Description:
     for piece in pieces:
         by_length[len(piece.text)].append(piece)
     low, high, nats, dropped = prior.counts(by_length)
-    weight = weight_of(pieces)
+    weight, nats = weight_of(pieces), nats / 2  # So a range beats an option for each length.
     if name == DIGITS:
         padded = weight_of(x for x in pieces if x.text[0] == "0" != x.text) >= _PADDED * weight
         varies = prior.open_ended and not padded and (low < high or high == 1)
@@ -109,10 +110,11 @@ def _run(name: str, pieces: list[Piece], prior: Prior) -> Description:
 def _lists(by_text: dict[str, list[Piece]], prior: Prior) -> Iterator[Description]:
     """The commonest word, the two commonest, and so on. A digit is a value, and is in no list."""
     weights = {text: weight_of(pieces) for text, pieces in by_text.items()}
+    whole = sum(weights.values())
     words = sorted((x for x in weights if not re.search("[0-9]", x)), key=lambda x: -weights[x])
     if prior.known_words is not None:
         new = [x for x in words if not prior.known_words >= set(_RUNS.findall(x.casefold()))]
-        if 2 * sum(map(weights.__getitem__, new)) > sum(weights.values()):
+        if 2 * sum(map(weights.__getitem__, new)) > whole:
             words = [word for word in words if not _RUNS.search(word)]
     rows = {text: {piece.row for piece in pieces} for text, pieces in by_text.items()}
     prices = {text: prior.price(some) for text, some in rows.items()}
@@ -120,7 +122,7 @@ def _lists(by_text: dict[str, list[Piece]], prior: Prior) -> Iterator[Descriptio
     shapes = [_CODE.sub(lambda code: "A" * len(code[0]), word) for word in words]
     codes = [x for x, shape in zip(words, shapes, strict=True) if shape == shapes[0]]
     codes *= bool(words and _CODE.search(words[0]))
-    rare = max(3.5 * prior.unit, _RARE_CODE * sum(weights.values()))
+    rare = max(3.5 * prior.unit, _RARE_CODE * whole)
     if not prior.open_ended and any(weights[code] < rare for code in codes):
         return
     lowest, best, outside, size, nats = math.inf, (0, 0.0), sum(prices.values()), 0, 0.0
@@ -132,6 +134,7 @@ def _lists(by_text: dict[str, list[Piece]], prior: Prior) -> Iterator[Descriptio
             nats += _UNSEEN_WORD * (weights[word] < 1.5 * prior.unit)
         else:
             nats -= weights[word] * CERTAINTY * (count == 1)
+        nats += weights[word] * max(math.log(whole / weights[word] / _FEW_WORDS), 0)
         outside -= prices[word]
         total = nats + CHARACTER * size + outside
         if total < lowest:

@@ -35,7 +35,8 @@ _RIVALS = 3
 _UNANIMOUS = 0.95  # Where this share has the same marks, they are cut only at the first.
 _MIXED = 1.0  # A guess at what a string pays for a field of both digits and letters.
 _DEEPEST = 48
-_WORK = 60_000  # Pieces priced, after which no rival is followed.
+_WORK = 40_000  # Pieces priced, after which no rival is followed; at four times that, no way.
+_DOUBT = 0.75  # Nats for each string, by which a guess may be too high.
 _LIST_MARKS = ",;|\n"  # They make a list, even if its length never varies.
 _RUN = re.compile(r"[0-9]+|[^\W0-9_]+|[\s\S]")
 _WORD = re.compile(r"[^\W_]+|[\s\S]")
@@ -68,24 +69,20 @@ class Search:
         return self._prior.cheapest([found.plus(0, (x.row for x in empty)), absent, both])
 
     def _searched(self, pieces: Pieces, until: str, *, rivals: int, depth: int) -> Description:
-        options = [self._field(pieces, until)]
+        best, total = self._field(pieces, until), self._prior.total
         ways = list(self._ways(pieces, until)) if depth < _DEEPEST else []
-        if len(ways) > 1:
-            prices = {way: self._prior.total(way(self._estimate)) for way in ways}
-            ways.sort(key=prices.__getitem__)
-            if _commonest(pieces, _outline) == "a":  # In a hash, say, every run could be cut off.
-                most = self._prior.total(options[0]) + weight_of(pieces) / 2
-                ways = [way for way in ways if prices[way] < most]
-        for rank, way in enumerate(ways[: 1 + rivals]):
-            if rank and self._work > _WORK:
+        guesses = {way: total(way(self._estimate)) for way in ways}
+        for rank, way in enumerate(sorted(ways, key=guesses.__getitem__)[: 1 + rivals]):
+            hopeless = guesses[way] > total(best) + _DOUBT * weight_of(pieces) * (1 + bool(rank))
+            if hopeless or self._work > _WORK * (1 if rank else 4):
                 break
             deeper = functools.partial(self._best, rivals=0 if rank else rivals, depth=depth + 1)
-            options.append(way(deeper))
-        return self._prior.cheapest(options)
+            best = self._prior.cheapest([best, way(deeper)])
+        return best
 
     def _field(self, pieces: Pieces, until: str) -> Description:
         if (key := (tuple(pieces), until)) not in self._found:
-            self._work += len(pieces)
+            self._work += len(pieces) + 20
             self._found[key] = self._prior.cheapest(fields(pieces, self._prior, until))
         return self._found[key]
 
