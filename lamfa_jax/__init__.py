@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lamfa_jax.auditing.watch import watch
     from lamfa_jax.automata.dfa import DFA
     from lamfa_jax.automata.pdfa import PDFA
+    from lamfa_jax.automata.regex.dialects import to_dialect
     from lamfa_jax.learners.api import extract_dfa
     from lamfa_jax.learners.lstar.api import extract_lstar
     from lamfa_jax.learners.options import PaperOptions
@@ -51,6 +52,7 @@ __all__ = [
     "from_torch_rnn",
     "load_result",
     "load_timeline",
+    "to_dialect",
     "train_acceptor",
     "train_model",
     "watch",
@@ -76,6 +78,7 @@ _HOMES = {
     "from_torch_rnn": "teachers.pytorch_rnn",
     "load_result": "results.sources",
     "load_timeline": "results.timeline",
+    "to_dialect": "automata.regex.dialects",
     "train_acceptor": "models.acceptor_api",
     "train_model": "models.api",
     "watch": "auditing.watch",

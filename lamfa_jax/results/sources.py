@@ -23,6 +23,7 @@ class Loaded:
     pdfa: PDFA | None = None  # Of a language model's result, or a probabilistic JSON export.
     file: Path | None = None  # The result.json that it came from, if any.
     data: Any = None  # That file's key `data`, which a run on a user's file leaves.
+    regex: RegexResult | None = None  # That file's regex, which may take more than the DFA does.
 
 
 def load_result(folder: storage.Folder) -> Result | LStarResult | Audit:
@@ -49,9 +50,13 @@ def _lstar_result(data: dict[str, Any]) -> LStarResult:
         raise ValueError(f"simplest must be the index of a hypothesis, not {result.simplest}")
     if "regex" not in data:
         raise ValueError("regex is missing")
-    texts = (records.decode(str | None, data.get(name), name) for name in ("regex", "regex_reason"))
-    vars(result)["_regex"] = RegexResult(*texts)  # As saved, even if this release finds another.
+    vars(result)["_regex"] = _saved_regex(data)  # Even if this release finds another.
     return result
+
+
+def _saved_regex(data: dict[str, Any]) -> RegexResult:
+    names = ("regex", "regex_reason")
+    return RegexResult(*(records.decode(str | None, data.get(name), name) for name in names))
 
 
 def load_automaton(path: str | os.PathLike[str]) -> Loaded:
@@ -98,7 +103,7 @@ def _parse_json(file: Path, content: str | bytes) -> Loaded:
             dfa = records.decode(DFA, data.get("dfa"), "dfa").minimize()
             weighted = data["format"] == Result.FORMAT
             pdfa = records.decode(PDFA, data.get("pdfa"), "pdfa") if weighted else None
-            return Loaded(dfa, pdfa, file, data.get("data"))
+            return Loaded(dfa, pdfa, file, data.get("data"), _saved_regex(data))
         automaton = json_format.from_json(data)
     if isinstance(automaton, PDFA):
         return Loaded(automaton.to_dfa(), automaton)

@@ -112,6 +112,15 @@ def test_odd_symbols_survive_the_regex_and_the_picture(tmp_path, capsys):
     assert {*ODD_SYMBOLS} - {" ", "\n", ","} | {"' '", r"'\n'", "','"} <= shown
 
 
+def test_a_results_own_regex_is_what_is_translated(tmp_path, capsys):
+    data = json.loads((STORED / "result.json").read_bytes()) | {"regex": "[^/]+|."}
+    (tmp_path / "result.json").write_text(json.dumps(data))
+    for flags in ("--format=regex", "--dialect=JavaScript --anchored", "--format=gbnf"):
+        assert main(["export", str(tmp_path), *flags.split()]) == 0
+    lines = ["[^/]+|.", r"^(?:[^\/]+|[^\n])$", "root ::= text", r"text ::= [^/]+ | [^\n]"]
+    assert capsys.readouterr().out.splitlines() == lines
+
+
 def test_standard_output_is_utf8_in_an_ascii_locale(tmp_path):
     expected = export(tmp_path, chain(ODD_SYMBOLS), "att").read_bytes()
     code = "import sys; from lamfa_jax.cli.main import main; sys.exit(main())"
@@ -302,6 +311,9 @@ def test_weights_keep_the_language(tmp_path, pdfa):
     [
         ("run", "--format is missing"),
         ("run --format=png", "unknown format 'png'"),
+        ("run --dialect=perl", "unknown dialect 'perl'"),
+        ("run --dialect=rust --out=a.gbnf", "--dialect=rust does not go with the format gbnf"),
+        ("run --anchored --format=dot", "--anchored does not go with the format dot"),
         ("run out.dot", "name the output with --out"),
         ("absent --format=dot", "cannot read absent"),
         ("run --format=svg --probabilities", "needs the format json or att"),

@@ -41,7 +41,7 @@ def class_of(runs: Runs, escaped: Callable[[str], str] = _in_class, unused: Runs
     taken, left = without(runs, unused), without(without(EVERY, runs), unused)
     if not (taken and left):
         return f"[{'^' * bool(left)}{''.join(class_spans(EVERY, escaped))}]"
-    negated = sys.maxunicode in taken[-1]
+    negated = taken[-1][-2:] == EVERY[0][-2:]  # V8 misreads one that leaves only the last.
     return f"[{'^' * negated}{''.join(class_spans(left if negated else taken, escaped))}]"
 
 
