@@ -85,6 +85,13 @@ def score(field: str, results: Results) -> Table:
     return _by_row(results, columns, _published(field))
 
 
+def reproduction(results: Results) -> Table:
+    def medians(found: list[Automaton]) -> str:
+        return rate(statistics.median(x.valid for x in found))
+
+    return _by_row(results, {part: (part, medians) for part in HEADINGS}, _published("valid"))
+
+
 def recall(results: Results) -> Table:
     columns = {part: (part, _spreads("recall", "recall_ood")) for part in METHODS}
     return _by_row(
@@ -233,6 +240,7 @@ TABLES: dict[str, tuple[str, Callable[[Results], Table]]] = {
     "summary": ("All cells", summary),
     "exactness": ("Exactness and verdict", exactness),
     "valid": ("Valid rate, %", partial(score, "valid")),
+    "reproduction": ("Valid rate of the paper's methods, median %", reproduction),
     "valid_ood": ("Valid rate out of distribution, %", partial(score, "valid_ood")),
     "recall": ("Recall in / out of distribution, %", recall),
     "cross_entropy": ("Cross-entropy, nats per string", partial(score, "cross_entropy")),

@@ -120,7 +120,7 @@ PAPER = Group(
         "k": "Number of clusters. By default it is searched for.",
         "k_step": "Step of the search for k.",
         "max_k": "Where that search ends at the latest.",
-        "k_gain": "The search ends when the score gains fewer percentage points than this.",
+        "k_gain": "A larger k is taken only if it gains more percentage points than this.",
         "temperature": "Sharpens the distribution of the next cluster.",
         "output_threshold": "A cluster cannot emit a token less likely than this.",
         "edge_threshold": "A sharpened transition less likely than this is dropped.",

@@ -56,7 +56,7 @@ class PaperOptions:
       k: The number of clusters. By default it rises from `k_step`, in steps of `k_step`.
       k_step: The step in the search for k.
       max_k: Where that search ends.
-      k_gain: τ. The search ends when the score gains less than this, in percentage points.
+      k_gain: τ. A larger k is taken only if it gains more than this, in percentage points.
       temperature: T, which sharpens the distribution of the next cluster.
       output_threshold: τ_o. A cluster cannot emit a token that is less likely than this.
       edge_threshold: A sharpened transition that is less likely than this is no NFA edge.
@@ -64,7 +64,7 @@ class PaperOptions:
 
     k: int | None = None
     k_step: int = 8
-    max_k: int = 96
+    max_k: int = MAX_CLUSTERS
     k_gain: float = 0.1
     temperature: float = 0.1
     output_threshold: float = 0.02

@@ -26,6 +26,7 @@ IsValid = Callable[[Any], bool]
 _VALID_RATE_SAMPLES = 10_000
 _FURTHER, _LONGEST_SAMPLE = 8, 1_024  # How far past max_len, and at most, those samples may run.
 _FIT_NODES = 8_000
+_ANSWER_STATES = 2_048  # Of its subset automaton. Those of the frontier have MAX_CLUSTERS at most.
 _STATE_PRICE = 0.03  # Nats per string that a cluster must save to belong in a simple automaton.
 
 
@@ -55,7 +56,7 @@ def extract_paper(
 
     def determinized(clusters: Clusters) -> Clusters:
         with contextlib.suppress(StateLimitError):
-            frontier.append(_determinize(run, clusters, options, tree))
+            frontier.append(_determinize(run, clusters, options, tree, MAX_CLUSTERS))
         return clusters
 
     best = _best(map(determinized, _merges(run, first)), merit)
@@ -71,11 +72,11 @@ def _best(merges: Iterator[Clusters], merit: Callable[[Clusters], float]) -> Clu
 def _harden(run: Extraction, clusters: Clusters, options: PaperOptions) -> PDFA:
     """The subset automaton or, if that is too large, the likeliest edges alone."""
     try:
-        return _determinize(run, clusters, options, run.sample.tree)
+        return _determinize(run, clusters, options, run.sample.tree, _ANSWER_STATES)
     except StateLimitError:
         run.limits.reached("state_limit")
         likeliest = dataclasses.replace(options, edge_threshold=1 - 1e-9)
-        return _determinize(run, clusters, likeliest, run.sample.tree)
+        return _determinize(run, clusters, likeliest, run.sample.tree, _ANSWER_STATES)
 
 
 def _merges(run: Extraction, clusters: Clusters) -> Iterator[Clusters]:
@@ -91,19 +92,23 @@ def _merges(run: Extraction, clusters: Clusters) -> Iterator[Clusters]:
 def _choose_k(
     run: Extraction, options: PaperOptions, accuracy: Callable[[Clusters], float]
 ) -> Clusters:
-    """Raises k until the accuracy gains less than τ, and keeps the better of the last two."""
+    """Raises k until no larger one gains τ.
+
+    One step that gains nothing proves little. The valid rate stays near 0 until the last states
+    are told apart, and two runs of k-means differ by far more than τ.
+    """
     tree, seed, devices = run.sample.tree, run.options.seed, run.teacher.devices
     largest = min(options.k or options.max_k, run.options.max_states)
     k = min(options.k or options.k_step, largest)
-    best = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
-    while k < largest and not run.limits.expired():
+    best = latest = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
+    # Fewer than k clusters come back once every distinct point has its own.
+    while len(latest) == k < largest and not run.limits.expired():
+        if (needed := accuracy(best) + options.k_gain) >= 100:
+            break
         run.progress("choosing k", k, largest)
         k = min(k + options.k_step, largest)
-        larger = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
-        gain = accuracy(larger) - accuracy(best)
-        best = larger if gain > 0 else best
-        if gain < options.k_gain:
-            break
+        latest = Clusters.count(tree, cluster_nodes(seed, tree, k, devices), devices)
+        best = latest if accuracy(latest) > needed else best
     return best
 
 
@@ -155,10 +160,10 @@ def _distinct(words: np.ndarray) -> collections.Counter[bytes]:
 
 
 def _determinize(
-    run: Extraction, clusters: Clusters, options: PaperOptions, tree: PrefixTree
+    run: Extraction, clusters: Clusters, options: PaperOptions, tree: PrefixTree, most: int
 ) -> PDFA:
     """The subset automaton, with outputs fitted to `tree`."""
-    teacher, most = run.teacher, min(run.options.max_states, MAX_CLUSTERS)
+    teacher, most = run.teacher, min(run.options.max_states, most)
     accepting = (clusters.outputs(options)[:, -1] > 0) | teacher.endless
     nfa = NFA(teacher.vocabulary.symbols, clusters.edges(options), (clusters.start,), accepting)
     dfa = nfa.determinize(most + 1)  # The sink is not counted.
