@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lamfa_jax.learners.api import extract_dfa
     from lamfa_jax.learners.lstar.api import extract_lstar
     from lamfa_jax.learners.options import PaperOptions
+    from lamfa_jax.learners.passive.api import extract_from_data
     from lamfa_jax.models.acceptor_api import train_acceptor
     from lamfa_jax.models.api import train_model
     from lamfa_jax.results.audit import Audit
@@ -45,6 +46,7 @@ __all__ = [
     "Timeline",
     "audit",
     "extract_dfa",
+    "extract_from_data",
     "extract_lstar",
     "from_hf",
     "from_nnx",
@@ -71,6 +73,7 @@ _HOMES = {
     "Timeline": "results.timeline",
     "audit": "auditing.api",
     "extract_dfa": "learners.api",
+    "extract_from_data": "learners.passive.api",
     "extract_lstar": "learners.lstar.api",
     "from_hf": "teachers.huggingface",
     "from_nnx": "teachers.flax_nnx",

@@ -59,7 +59,9 @@ class Split(Case):
     def run(self, method: str) -> Record:
         record = super().run(method)
         for rate in (None, *RATES):
-            flags, suffix = ([f"--false_alarm_rate={rate}"], f"@{rate}") if rate else ([], "")
+            flags, suffix = (
+                ([f"--false_alarm_rate={rate}"], f"@{rate}") if rate else (["--strict"], "")
+            )
             caught, false_alarms = (
                 lamfa("check", self.folder / "run", file, *flags).count("\n")
                 / len(read_blocks(file))

@@ -1,6 +1,7 @@
 """What every deterministic automaton here is made of: symbols and a total table."""
 
 import collections
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,6 +21,11 @@ def checked_symbols(symbols: Iterable[str]) -> tuple[str, ...]:
     if repeated:
         raise ValueError(f"symbols must be distinct, but {repeated[0]!r} appears more than once")
     return tuple(str(symbol) for symbol in symbols)
+
+
+def in_order(symbols: Iterable[str]) -> list[str]:
+    """Numbers by their size, and then the rest."""
+    return sorted(symbols, key=lambda s: (len(s) if s.isdecimal() else math.inf, s))
 
 
 def frozen(name: str, values: Any, dtype: type, shape: tuple[int, ...]) -> np.ndarray:

@@ -13,14 +13,14 @@ from absl import flags
 from lamfa_jax.automata.table import Word
 from lamfa_jax.checks import check_choice
 from lamfa_jax.cli import check_output, flag_groups
-from lamfa_jax.cli.output import HELD_OUT_FILE
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.data.reader import STANDARD_INPUT, open_reader
 from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import read_sequences
 from lamfa_jax.results import records, storage
-from lamfa_jax.results.calibration import Calibration, calibrate
+from lamfa_jax.results.calibration import Calibration, calibrate, relaxed
 from lamfa_jax.results.checker import Checker, Walk
+from lamfa_jax.results.data_result import HELD_OUT_FILE, DataFigures
 from lamfa_jax.results.sources import Loaded, load_automaton
 from lamfa_jax.results.summary import Row, format_rows, percent
 
@@ -41,6 +41,7 @@ and 2 on an error, or if the file holds no sequence. Lines and positions count f
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Options:
     allow_unfinished: bool = False
+    strict: bool = False
     max_surprisal: float | None = None
     false_alarm_rate: float | None = None
     held_out: str | None = None
@@ -56,6 +57,8 @@ class _Options:
             raise ValueError(f"false_alarm_rate must be above 0 and below 1, as 0.01, not {rate}")
         if limit is not None and rate is not None:
             raise ValueError("give --max_surprisal or --false_alarm_rate, and not both")
+        if self.strict and rate is not None:
+            raise ValueError("give --strict or --false_alarm_rate, and not both")
         if self.held_out is not None and rate is None:
             raise ValueError("--held_out needs --false_alarm_rate")
 
@@ -65,6 +68,8 @@ CHECKING = flag_groups.Group(
     _Options,
     {
         "allow_unfinished": "A sequence passes if it could still go on to be accepted.",
+        "strict": "Flag all that the rule rejects. By default, if it rejected many of its run's "
+        "held-out sequences, its least surprising forbidden steps pass.",
         "max_surprisal": "Also flag a step more surprising than this many nats.",
         "false_alarm_rate": "Set a threshold on surprisal that flags at most this share of normal "
         "sequences. If the rule alone flags more, its least surprising forbidden steps pass.",
@@ -85,20 +90,40 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     if paths[1] == options.held_out == STANDARD_INPUT:
         raise ValueError("the file and --held_out cannot both be standard input")
     loaded = load_automaton(paths[0])
-    earlier = _earlier_reading(loaded)
+    figures, earlier = _earlier_run(loaded)
     if loaded.pdfa is None and (options.false_alarm_rate or options.max_surprisal is not None):
         raise ValueError(f"{paths[0]} gives no probabilities, so there is no surprisal to limit")
     unfinished, limit = options.allow_unfinished, options.max_surprisal
+    novelty = figures.novelty if figures else ()
     if loaded.pdfa and options.false_alarm_rate:
         words = _held_out_words(options.held_out, loaded, reading, earlier)
+        trials = None
+        if figures and figures.held_out_peaks and options.held_out is None:
+            trials = [
+                *figures.held_out_peaks,
+                *[0.0] * (figures.held_out - figures.held_out_rejected),
+            ]
+        rate = options.false_alarm_rate
         found = calibrate(
-            loaded.dfa, loaded.pdfa, words, options.false_alarm_rate, allow_unfinished=unfinished
+            loaded.dfa,
+            loaded.pdfa,
+            words,
+            rate,
+            allow_unfinished=unfinished,
+            trials=trials,
+            novelty=novelty,
         )
-        _tell(*_threshold_row(found, len(words)))
+        _tell(*_threshold_row(found))
         checker = found.checker
     else:
-        limit = math.inf if limit is None else limit
-        checker = Checker(loaded.dfa, loaded.pdfa, allow_unfinished=unfinished, max_surprisal=limit)
+        dfa, limit = loaded.dfa, math.inf if limit is None else limit
+        if loaded.pdfa and figures and figures.tolerance and not options.strict:
+            dfa = relaxed(loaded.pdfa, figures.tolerance, novelty)
+            _tell(
+                "threshold",
+                f"forbidden steps pass up to {figures.tolerance:.2f} nats; see --strict",
+            )
+        checker = Checker(dfa, loaded.pdfa, allow_unfinished=unfinished, max_surprisal=limit)
     if os.path.isfile(paths[1]) and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=sys.stdout.isatty())  # Nobody waits line by line.
     with open_reader(paths[1], reading, alphabet=loaded.dfa.symbols, earlier=earlier) as reader:
@@ -111,12 +136,13 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     return EXIT_FLAGGED if reasons.total() > reasons[None] else 0
 
 
-def _earlier_reading(loaded: Loaded) -> Reading | None:
-    """How the run behind the automaton read its file, if it had one."""
+def _earlier_run(loaded: Loaded) -> tuple[DataFigures | None, Reading | None]:
+    """What the run behind the automaton found in its data, and how it read them if from a file."""
     if loaded.file is None or not isinstance(loaded.data, dict):
-        return None
+        return None, None
     with storage.damage_in(loaded.file):
-        return records.decode(Reading, loaded.data.get("reading"), "data.reading")
+        figures = records.decode(DataFigures, loaded.data, "data")
+        return figures, records.decode(Reading | None, figures.reading, "data.reading")
 
 
 def _held_out_words(
@@ -127,7 +153,7 @@ def _held_out_words(
         how = "; ".join(filter(None, [found.description, found.labels]))
         _tell("held out", f"{found.name}: {how}")
         return found.words
-    if loaded.file is None or earlier is None:
+    if loaded.file is None or loaded.data is None:
         raise ValueError(
             "--false_alarm_rate needs --held_out=FILE, since no run on a file kept any"
         )
@@ -135,7 +161,8 @@ def _held_out_words(
         return [word for _, word, _ in reader.sequences()]
 
 
-def _threshold_row(found: Calibration, total: int) -> Row:
+def _threshold_row(found: Calibration) -> Row:
+    total = found.total
     share = f"{found.flagged:,} of {total:,} held-out sequences ({percent(found.flagged / total)})"
     if math.isinf(found.threshold):
         return "warning", f"no threshold meets the rate, because of unknown symbols; flags {share}"

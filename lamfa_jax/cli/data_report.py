@@ -1,15 +1,16 @@
 """What a run tells of a user's file: how it was read, and how much of it the rule rejects."""
 
 import collections
-import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data.dataset import Dataset
-from lamfa_jax.data.reading import Reading
 from lamfa_jax.data.sequences import Sequences
+from lamfa_jax.results.calibration import forbidden_peaks, safe_tolerance
 from lamfa_jax.results.checker import Checker
+from lamfa_jax.results.data_result import DataFigures
 from lamfa_jax.results.result import Result
 from lamfa_jax.results.summary import Row, percent
 
@@ -19,27 +20,19 @@ _LOW_CUT = 0.0005
 _NO_TIME = 0.001  # A time limit must be above 0.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DataFigures:
-    """The field `data` of result.json."""
-
-    reading: Reading | None
-    max_len: int
-    trained: int
-    trained_rejected: int
-    held_out: int
-    held_out_rejected: int
-
-
-def reading_rows(sequences: Sequences, dataset: Dataset) -> Iterator[Row]:
-    """How the file was read, and what is trained on."""
+def reading_rows(sequences: Sequences, dataset: Dataset | None = None) -> Iterator[Row]:
+    """How the file was read and, for a network, what is trained on."""
     yield "read", f"{sequences.name}: {sequences.description}"
     if sequences.labels:
         yield "labels", sequences.labels
-    words = (*dataset.train, *dataset.validation)
-    sizes = f"{len(words):,} sequences ({len(set(words)):,} distinct) of {len(dataset.symbols):,}"
-    held_out = f"{len(dataset.validation):,} held out"
-    yield "data", f"{sizes} symbols; {held_out}; max_len {dataset.max_len}"
+    words = (*dataset.train, *dataset.validation) if dataset else sequences.words
+    distinct = set(words)
+    sizes = f"{len(words):,} sequences ({len(distinct):,} distinct)"
+    sizes += f" of {len(set(itertools.chain.from_iterable(distinct))):,} symbols"
+    if not dataset:
+        yield "data", sizes
+        return
+    yield "data", f"{sizes}; {len(dataset.validation):,} held out; max_len {dataset.max_len}"
     if longer := sum(len(word) > dataset.max_len for word in words):
         yield "", f"{longer:,} longer than max_len: each trains as a prefix, with no ending"
 
@@ -76,18 +69,34 @@ def keeping_rare_steps(
 
 
 def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigures:
-    """Counts the whole sequences, long ones included, that the rule rejects."""
+    """Counts the whole sequences, long ones included, that the rule rejects.
+
+    Its outliers are those that `check` flags. What is stray with no network stays among them.
+    """
+    from lamfa_jax.learners.passive.api import extract_from_data, outliers_among
+
+    distinct = list(set(sequences.words))
+    peaks = dict(zip(distinct, forbidden_peaks(result.pdfa, distinct), strict=True))
+    strays = {outlier.word for outlier in extract_from_data(sequences).outliers}
+    normal = [peaks[word] for word in dataset.validation if word not in strays]
+    tolerance = safe_tolerance(
+        filter(None, normal), len(normal), filter(None, map(peaks.get, strays))
+    )
+    held_out_peaks = tuple(filter(None, map(peaks.get, dataset.validation)))
     return DataFigures(
-        reading=sequences.reading,
+        reading=vars(sequences.reading) if sequences.reading else None,
         max_len=dataset.max_len,
         trained=len(dataset.train),
-        trained_rejected=_rejected(result, dataset.train),
+        trained_rejected=sum(peaks[word] > 0 for word in dataset.train),
         held_out=len(dataset.validation),
-        held_out_rejected=_rejected(result, dataset.validation),
+        held_out_rejected=len(held_out_peaks),
+        outliers=outliers_among(sequences, {word for word in peaks if peaks[word] > tolerance}),
+        held_out_peaks=held_out_peaks,
+        tolerance=tolerance,
     )
 
 
-def rejection_rows(figures: DataFigures) -> Iterator[Row]:
+def rejection_rows(figures: DataFigures, symbols: Sequence[str]) -> Iterator[Row]:
     """The figures as further rows of the result's summary."""
     share = figures.trained_rejected / figures.trained
     text = f"{percent(share)} of the {figures.trained:,} sequences trained on"
@@ -97,3 +106,5 @@ def rejection_rows(figures: DataFigures) -> Iterator[Row]:
     yield "rejects", text
     if share > _MANY_REJECTED:
         yield "", "--select=faithful with a lower --min_prob keeps more of them"
+    yield from figures.tolerance_rows()
+    yield from figures.outlier_rows(symbols)

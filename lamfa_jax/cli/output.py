@@ -15,7 +15,6 @@ from lamfa_jax.results.base import BaseResult
 from lamfa_jax.results.summary import Row, format_rows
 
 FLAGS_FILE = "flags.json"
-HELD_OUT_FILE = "held_out.jsonl"  # A list of symbols on each line.
 _INPUT_FLAGS = ("data", "prompt_file")
 
 
@@ -45,7 +44,11 @@ def announce(rows: Iterable[Row], warnings: Iterable[str]) -> None:
 def deliver(outcome: Outcome, values: flags.FlagValues, given: Mapping[str, Any]) -> None:
     """Prints even if saving fails, and saves even if the pipe is closed."""
     try:
-        print(outcome.result.summary(), format_rows(outcome.rows), sep="\n", flush=True)
+        print(
+            *filter(None, [outcome.result.summary(), format_rows(outcome.rows)]),
+            sep="\n",
+            flush=True,
+        )
     finally:
         if values.out_dir is not None:
             files = {FLAGS_FILE: records.dumps(records.encode(dict(given))), **outcome.files}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from lamfa_jax.cli import flag_groups, hosts, output, run_flags
+from lamfa_jax.cli import flag_groups, hosts, output, run_data, run_flags
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.run_classifier import LSTAR_DEFAULTS, ClassifierJob
 from lamfa_jax.cli.run_flags import DATA, EXTRACTION, FILE, LSTAR, MODEL, PAPER, RUN, TRAINING
@@ -18,6 +18,7 @@ _LSTAR = (
     f"has the datasets {', '.join(run_flags.ACCEPTOR_DATASETS)}."
 )
 USAGE = f"""Trains a model on a language or a file, extracts its automaton and prints its regex.
+A file needs no model, and gets one only with --model, or a flag about training or sampling one.
 
 usage: lamfa run [FLAGS]
        python -m experiments.main [FLAGS]
@@ -38,6 +39,8 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
     spread = hosts.HOSTS.build(values)
     if values.method == "lstar" and spread.several:
         raise ValueError("--method=lstar runs on one host: leave out the flags for several")
+    if run_data.suits(values):
+        return run_data.run(values)
     job = ClassifierJob(values) if values.method == "lstar" else LanguageModelJob(values)
     names = [*job.file_names, output.FLAGS_FILE]
     team = hosts.join(spread)

@@ -74,13 +74,14 @@ DATA = Group(
 FILE = Group(
     "Your own data",
     _File,
-    {"data": "Train on the sequences of this file instead, or of standard input for -."},
+    {"data": "Learn from the sequences of this file instead, or of standard input for -."},
 )
 MODEL = Group(
     "Model",
     ModelConfig,
     {
-        "name": f"One of {', '.join(PRESETS)}. With --data, by default an LSTM that suits it.",
+        "name": f"One of {', '.join(PRESETS)}. With --data, by default none, or an LSTM that "
+        "suits it if another flag needs a model.",
         "width": "Hidden size, in place of the model's own.",
         "layers": "Number of layers, in place of the model's own.",
         "heads": "Number of attention heads, in place of a GPT's own.",

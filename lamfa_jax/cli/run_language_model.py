@@ -1,7 +1,6 @@
 """The job of `lamfa run`, `watch` and `audit` on a language model."""
 
 import functools
-import json
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
@@ -18,6 +17,7 @@ from lamfa_jax.data.sequences import read_sequences
 from lamfa_jax.learners.options import METHODS
 from lamfa_jax.models.config import suitable_model
 from lamfa_jax.results import scoring
+from lamfa_jax.results.data_result import HELD_OUT_FILE, held_out_file
 from lamfa_jax.results.result import Result
 from lamfa_jax.results.summary import Row
 
@@ -83,7 +83,7 @@ class LanguageModelJob(TrainingJob):
         self.extraction = extraction_arguments(values)
         super().__init__(values)
         self.flags = output.recorded(values, leaving_out=[*LSTAR.names, *HOSTS.names])
-        self.file_names = Result.file_names() + [output.HELD_OUT_FILE] * bool(self.data.sequences)
+        self.file_names = Result.file_names() + [HELD_OUT_FILE] * bool(self.data.sequences)
 
     def shared(self) -> object:
         """A file's path may differ from host to host, and its content may not."""
@@ -123,8 +123,7 @@ class LanguageModelJob(TrainingJob):
             fields["score"] = score
         if self.data.sequences:
             figures = data_report.measure(self.data.sequences, dataset, result)
-            rows += data_report.rejection_rows(figures)
+            rows += data_report.rejection_rows(figures, result.dfa.symbols)
             fields["data"] = figures
-            lines = (json.dumps(word, ensure_ascii=False) + "\n" for word in dataset.validation)
-            files[output.HELD_OUT_FILE] = "".join(lines).encode()
+            files[HELD_OUT_FILE] = held_out_file(dataset.validation)
         return output.Outcome(result, rows, fields, files)

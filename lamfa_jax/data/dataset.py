@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 import numbers
 import pathlib
 from collections.abc import Callable, Iterable, Sequence
@@ -10,18 +9,16 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.table import Word, checked_symbols
+from lamfa_jax.automata.table import Word, checked_symbols, in_order
 from lamfa_jax.checks import check_choice, check_count
 from lamfa_jax.data.languages import LANGUAGES, Language
 from lamfa_jax.data.sequences import Sequences
 from lamfa_jax.data.walk import walk
+from lamfa_jax.results.data_result import HELD_OUT_SHARE, MAX_HELD_OUT
 
 VALIDATION_SHARE = 0.25  # Of the in-distribution words: the paper's 3:1.
 USUAL_MAX_LEN = 88  # The paper's.
-# Of a user's sequences, these many are held out.
-HELD_OUT_SHARE = 0.2
-MAX_HELD_OUT = 10_000
-# Their `max_len` follows this share of them: a few long ones would widen every row of a batch.
+# `max_len` follows this share of a user's sequences: a few long ones would widen a whole batch.
 WHOLE_SHARE = 0.99
 LONGEST_MAX_LEN = 512
 MAX_TARGET_CELLS = 200_000_000  # Training keeps up to a row of the alphabet for each distinct word.
@@ -130,7 +127,7 @@ def _split_sequences(sequences: Sequences, config: DataConfig) -> Dataset:
     return dataset_from_words(
         words,
         name=pathlib.Path(sequences.name).stem,
-        symbols=sorted(symbols, key=lambda s: (len(s) if s.isdecimal() else math.inf, s)),
+        symbols=in_order(symbols),
         validation_share=min(HELD_OUT_SHARE, MAX_HELD_OUT / len(words)),
         max_len=config.max_len or suitable_max_len(list(map(len, words))),
         seed=config.seed,

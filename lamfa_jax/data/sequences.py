@@ -1,12 +1,13 @@
 """A user's sequences, labelled or not, gathered from a file or a list within stated limits."""
 
+import array
 import collections
 import dataclasses
 import itertools
 import numbers
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ MAX_ALPHABET = 1_000
 
 _NEARLY_ALL = 0.9
 _EVENT_NAMES = 0.02  # A column with a lower share of distinct values may hold a log's events.
+_MISSING = object()  # An empty cell of a column, which is skipped as a blank line is.
 
 Flags = Reading | Mapping[str, Any] | None
 
@@ -40,7 +42,13 @@ class Sequences(_Data):
     """The accepted words, repeats kept, for a language model."""
 
     words: tuple[Word, ...]
+    lines: Sequence[int] = ()  # Where each starts in its file or list, from 1.
+    characters: bool = False  # They are texts, and not lists of events.
     labels: str | None = None  # Which rows of a labelled file these are.
+
+    def without_empty(self) -> "Sequences":
+        lines = array.array("q", itertools.compress(self.lines, self.words))
+        return dataclasses.replace(self, words=tuple(filter(None, self.words)), lines=lines)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -52,15 +60,15 @@ class Examples(_Data):
 
 
 def _read(
-    data: Any, reading: Flags, labelled: bool = False, **known: Any
+    data: Any, reading: Flags, lines: MutableSequence[int], labelled: bool = False, **known: Any
 ) -> tuple[_Data, list[Word], list[bool | None], dict[str, bool | None]]:
     """The words of a file or a list, whether each is accepted, and what any labels mean.
 
-    A log's group is accepted if all of its labelled rows are.
+    A log's group is accepted if all of its labelled rows are. `lines` gains each word's number.
     """
     if isinstance(data, str | os.PathLike):
         with open_reader(data, Reading.of(reading), labelled=labelled, **known) as reader:
-            words, verdicts, meaning, alphabet = _gather(reader.sequences(), reader.reading)
+            words, verdicts, meaning, alphabet = _gather(reader.sequences(), reader.reading, lines)
         warnings = tuple(_spelling_warnings(alphabet))
         about = _Data(reader.name, reader.reading, reader.describe(), warnings)
         return about, words, verdicts, meaning
@@ -70,9 +78,9 @@ def _read(
     if isinstance(items, bytes | dict) or not isinstance(items, Iterable):
         kind = "(sequence, label)" if labelled else "sequences"
         raise ValueError(f"data must be a file's path or a list of {kind}, not {data!r:.60}")
-    rows = (_listed(number, item, labelled) for number, item in enumerate(items, 1))
+    rows = (_listed(n, item, labelled) for n, item in enumerate(items, 1) if item is not _MISSING)
     try:
-        return _Data("data"), *_gather(rows, Reading())[:3]
+        return _Data("data"), *_gather(rows, Reading(), lines)[:3]
     except LineError as error:
         unit = "pair" if labelled else "sequence"
         raise ValueError(f"data, {str(error).replace('line', unit, 1)}") from None
@@ -93,13 +101,16 @@ def _listed(number: int, item: Any, labelled: bool) -> Row:
         raise LineError(number, str(error)) from None
 
 
-def _gather(rows: Iterable[Row], reading: Reading) -> tuple[list[Word], list[Any], Any, list[str]]:
+def _gather(
+    rows: Iterable[Row], reading: Reading, lines: MutableSequence[int]
+) -> tuple[list[Word], list[Any], Any, list[str]]:
     """Words, their verdicts, what the labels mean, and the symbols. Equal words are one."""
     alphabet: set[str] = set()
     distinct: dict[Word, Word] = {}
     words, labels, first_lines, size = [], [], {}, 0  # type: ignore[var-annotated]
     for line, word, written in rows:
         alphabet.update(word)
+        lines.append(line)
         words.append(distinct.setdefault(word, word))
         labels.append(written and tuple(map(plain_label, written)))
         for label in labels[-1]:
@@ -125,7 +136,8 @@ def _gather(rows: Iterable[Row], reading: Reading) -> tuple[list[Word], list[Any
 
 def read_sequences(source: Any, reading: Flags = None, **known: Any) -> Sequences:
     """A list, or a whole file as `open_reader` reads it, less what is not labelled as accepted."""
-    data, found, verdicts, meaning = _read(source, reading, **known)
+    lines, source = array.array("q"), _cells(source)
+    data, found, verdicts, meaning = _read(source, reading, lines, **known)
     words, labels = tuple(itertools.compress(found, verdicts) if meaning else found), None
     if data.reading and data.reading.accept_label is not None and not meaning and words:
         raise ValueError(f"--accept_label needs labels, but {data.name} has no --label_column")
@@ -138,18 +150,39 @@ def read_sequences(source: Any, reading: Flags = None, **known: Any) -> Sequence
         raise ValueError(f"{data.name} holds no non-empty sequence ({data.description})")
     if meaning:
         labels = (
-            f"a language model trains on accepted sequences only: the {len(words):,} labelled "
+            f"only accepted sequences are learned from: the {len(words):,} labelled "
             f"{_named(meaning, True)}, and not the other {len(found) - len(words):,}"
         )
     warnings = (*_log_warnings(words, data.reading), *data.warnings) if data.reading else ()
-    return Sequences(
-        data.name, data.reading, data.description, warnings, words=words, labels=labels
-    )
+    if data.reading:
+        characters = data.reading.separator in ("none", "") and not data.reading.group_by
+    else:
+        characters = all(isinstance(cell, str) or cell is _MISSING for cell in source)
+    lines = array.array("q", itertools.compress(lines, verdicts)) if meaning else lines
+    about = data.name, data.reading, data.description, warnings
+    return Sequences(*about, words=words, lines=lines, characters=characters, labels=labels)
+
+
+def _cells(source: Any) -> Any:
+    """A path as it is, and else a list. In a column, a whole number is its digits."""
+    if hasattr(source, "columns"):
+        raise ValueError("data must be one column of a table, as in frame['code']")
+    if not hasattr(source, "to_list"):
+        return (
+            list(itertools.islice(source, MAX_SEQUENCES + 1))
+            if isinstance(source, Iterator)
+            else source
+        )
+    missing = source.isna() if hasattr(source, "isna") else source.is_null()  # pandas, or Polars.
+    return [
+        _MISSING if absent else as_symbol(cell) if isinstance(cell, numbers.Real) else cell
+        for cell, absent in zip(source.to_list(), missing, strict=True)
+    ]
 
 
 def read_examples(source: Any, reading: Flags = None) -> Examples:
     """A labelled file, whole, or (sequence, label) pairs, or a dict of them."""
-    data, words, verdicts, meaning = _read(source, reading, labelled=True)
+    data, words, verdicts, meaning = _read(source, reading, array.array("q"), labelled=True)
     if not meaning:
         lack = "has no labels" if words else "holds no sequence"
         raise ValueError(f"{data.name} {lack} ({data.description}); {NEEDS_LABELS}")

@@ -11,8 +11,9 @@ import numpy as np
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.automata.spelling import brackets
-from lamfa_jax.report import audit_diagram, diagram, plots
+from lamfa_jax.report import audit_diagram, diagram
 from lamfa_jax.results.audit import Audit, share, step_name
+from lamfa_jax.results.data_result import DataResult
 from lamfa_jax.results.result import LStarResult, Result
 from lamfa_jax.results.summary import counted, percent, printable, show_word
 from lamfa_jax.version import __version__
@@ -60,7 +61,7 @@ def to_html(result: Result | LStarResult) -> str:
         details = dataclasses.replace(result, disagreements=(), bounds=None).detail_rows()
     languages, number = _languages(stops, [chosen, *needed, *_spread(len(stops))], result.dfa)
     pictures = [language.pop("picture") for language in languages]
-    symbols = result.dfa.symbols
+    symbols, direct = result.dfa.symbols, isinstance(result, DataResult)
     slider = [
         vars(stop) | {"dfa": number[index], "id": index}
         for index, stop in enumerate(stops)
@@ -74,7 +75,8 @@ def to_html(result: Result | LStarResult) -> str:
         chosen=chosen,
         traceable=number,
         pictures=pictures,
-        plots=plots,
+        plots=None if direct else _plots(),
+        direct=direct,
         show_word=functools.partial(show_word, symbols=symbols),
         max_counterexamples=MAX_COUNTEREXAMPLES,
         version=__version__,
@@ -93,13 +95,20 @@ def audit_html(audit: Audit) -> str:
         audit=audit,
         picture=audit_diagram.to_svg(audit),
         examples=audit.examples(),
-        plots=plots,
+        plots=_plots(),
         share=share,
         step_name=step_name,
         show_word=functools.partial(show_word, symbols=audit.intended.symbols),
         max_rows=MAX_AUDIT_ROWS,
         version=__version__,
     )
+
+
+def _plots() -> Any:
+    """matplotlib takes longer to import than a file's rule takes to learn."""
+    from lamfa_jax.report import plots
+
+    return plots
 
 
 def _frontier(result: Result) -> tuple[list[_Stop], int]:

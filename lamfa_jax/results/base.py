@@ -1,12 +1,14 @@
 """What every result has: an automaton and a verdict, a summary, and a folder."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.results import records, storage
+from lamfa_jax.results.readable import readable
 from lamfa_jax.results.summary import Row, format_rows
 
 Verdict = Literal["regular", "approximate"]
@@ -35,6 +37,11 @@ class BaseResult(storage.Stored):
         @property
         def regex_reason(self) -> str | None: ...
 
+    @functools.cached_property
+    def rule(self) -> str | None:
+        """`regex`, or over symbols longer than a character, the same with the symbols set apart."""
+        return self.regex and (readable(self.dfa) or self.regex)
+
     def __repr__(self) -> str:
         rule = f"regex={self.regex!r}, states={self.dfa.num_states}, {self.verdict}"
         return f"{type(self).__name__}({rule})"
@@ -55,6 +62,8 @@ class BaseResult(storage.Stored):
         if self.regex is None:
             yield "regex", f"none: {self.regex_reason}"
         else:
+            if self.rule != self.regex:
+                yield "rule", self.rule or ""
             yield "regex", self.regex or "(empty: it matches only the empty string)"
             if self.regex_reason:
                 yield "", self.regex_reason

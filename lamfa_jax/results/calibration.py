@@ -7,11 +7,16 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.table import Word
-from lamfa_jax.results.checker import Checker, step_surprisals
+from lamfa_jax.results.checker import Checker, step_surprisals, symbol_columns
+
+# The false alarms that `lamfa check` aims at unasked. A few thousand held-out sequences set a
+# threshold only roughly, and this leaves room below 1%.
+SAFE_RATE = 0.005
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Calibration:
     threshold: float  # Nats. Infinite if unknown symbols alone use up the false alarms.
     relaxed: bool  # The rule flagged too many, so its steps up to the threshold now pass.
     flagged: int
+    total: int
 
 
 def threshold_for(scores: Iterable[float], rate: float) -> float:
@@ -40,9 +46,19 @@ def threshold_for(scores: Iterable[float], rate: float) -> float:
 
 
 def calibrate(
-    dfa: DFA, pdfa: PDFA, words: Sequence[Word], rate: float, *, allow_unfinished: bool = False
+    dfa: DFA,
+    pdfa: PDFA,
+    words: Sequence[Word],
+    rate: float,
+    *,
+    allow_unfinished: bool = False,
+    trials: Sequence[float] | None = None,
+    novelty: ArrayLike = (),
 ) -> Calibration:
-    """Tightens or relaxes the rule until it flags `rate` of normal sequences like `words`."""
+    """Tightens or relaxes the rule until it flags `rate` of normal sequences like `words`.
+
+    If the rule has seen the words, `trials` are the `forbidden_peaks` of rules that had not.
+    """
     checker_of = functools.partial(Checker, allow_unfinished=allow_unfinished)
     counts = collections.Counter(words)
 
@@ -50,13 +66,62 @@ def calibrate(
         walks = ((checker.check(word), count) for word, count in counts.items())
         return [math.inf if walk.fault else walk.peak for walk, n in walks for _ in range(n)]
 
-    threshold = threshold_for(peaks(checker_of(dfa, pdfa)), rate)
-    checker, relaxed = checker_of(dfa, pdfa, max_surprisal=threshold), False
-    if math.isinf(threshold):
-        anything = DFA(dfa.symbols, np.zeros((1, len(dfa.symbols)), int), np.ones(1, bool))
-        threshold = threshold_for(peaks(checker_of(anything, pdfa)), rate)
-        if relaxed := math.isfinite(threshold):
-            likely = (step_surprisals(pdfa) <= threshold) & (pdfa.probs > 0)
-            wider = dataclasses.replace(pdfa, allowed=pdfa.allowed | likely)
-            checker = checker_of(wider.to_dfa(), pdfa)
-    return Calibration(checker, threshold, relaxed, peaks(checker).count(math.inf))
+    if trials is None:
+        trials = forbidden_peaks(pdfa, words, novelty, allow_unfinished)
+    if threshold := threshold_for(trials, rate):
+        if relaxes := math.isfinite(threshold):
+            dfa = relaxed(pdfa, threshold, novelty)
+        flagged = sum(peak > (threshold if relaxes else 0) for peak in trials)
+        return Calibration(checker_of(dfa, pdfa), threshold, relaxes, flagged, len(trials))
+    # The words that would be rejected if they were new are taken to be the most surprising ones.
+    lost = np.count_nonzero(trials) * len(words) // len(trials)
+    scores = [math.inf] * lost + sorted(peaks(checker_of(dfa, pdfa)), reverse=True)[lost:]
+    threshold = threshold_for(scores, rate)
+    checker = checker_of(dfa, pdfa, max_surprisal=threshold)
+    return Calibration(checker, threshold, False, sum(x > threshold for x in scores), len(words))
+
+
+def forbidden_peaks(
+    pdfa: PDFA, words: Iterable[Word], novelty: ArrayLike = (), unfinished: bool = False
+) -> list[float]:
+    """The surprisal of each word's most surprising forbidden step, or 0 if it takes none.
+
+    Here and below, a table of `novelty` may stand in for the surprisal of forbidden steps.
+    """
+    costs = np.where(pdfa.allowed, 0, _costs(pdfa, novelty)).tolist()
+    delta, columns = pdfa.delta.tolist(), symbol_columns(pdfa.symbols)
+
+    @functools.cache
+    def peak(word: Word) -> float:
+        state, most = 0, 0.0
+        for column in map(columns.get, word):
+            if column is None:
+                return math.inf
+            state, most = delta[state][column], max(most, costs[state][column])
+        return most if unfinished or pdfa.stream_length else max(most, costs[state][-1])
+
+    return list(map(peak, words))
+
+
+def safe_tolerance(peaks: Iterable[float], total: int, outliers: Iterable[float]) -> float:
+    """The surprisal up to which forbidden steps must pass for few false alarms, or 0.
+
+    `peaks` are those of the rejected among `total` normal held-out sequences. One of them may
+    always stay flagged, as no threshold should rest on one alone. So do all `outliers`.
+    """
+    ranked = sorted(filter(math.isfinite, peaks), reverse=True)
+    rank = max(math.floor(SAFE_RATE * (total + 1)), 2)
+    highest = math.nextafter(min(outliers, default=math.inf), 0)
+    return min(ranked[rank - 1], highest) if rank <= len(ranked) else 0.0
+
+
+def relaxed(pdfa: PDFA, threshold: float, novelty: ArrayLike = ()) -> DFA:
+    """The rule, with the forbidden steps that are no more surprising than `threshold`."""
+    likely = (_costs(pdfa, novelty) <= threshold) & (pdfa.probs > 0)
+    return dataclasses.replace(pdfa, allowed=pdfa.allowed | likely).to_dfa()
+
+
+def _costs(pdfa: PDFA, novelty: ArrayLike) -> np.ndarray:
+    """[Q, V + 1] above 0."""
+    table = np.asarray(novelty, float)
+    return np.maximum(table.reshape(pdfa.probs.shape) if table.size else step_surprisals(pdfa), 1e-9)

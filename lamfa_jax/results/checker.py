@@ -56,9 +56,7 @@ class Checker:
     ) -> None:
         self._symbols, self.weighted = dfa.symbols, pdfa is not None
         self._unfinished, self._limit = allow_unfinished, max_surprisal
-        # Files are read in Unicode's form NFC, which a model's symbols need not be in.
-        self._columns = {unicodedata.normalize("NFC", s): i for i, s in enumerate(dfa.symbols)}
-        self._columns |= {symbol: index for index, symbol in enumerate(dfa.symbols)}
+        self._columns = symbol_columns(dfa.symbols)
         # One more row, of -1, keeps a walk that has left the rule where it is.
         delta = np.where(dfa.live[dfa.delta], dfa.delta, -1)
         self._delta = np.pad(delta, ((0, 1), (0, 0)), constant_values=-1).tolist()
@@ -127,6 +125,12 @@ class Checker:
         passing = [i for i, target in enumerate(targets) if target >= 0 and costs[i] <= self._limit]
         symbols = tuple(self._symbols[i] for i in sorted(passing, key=costs.__getitem__))
         return symbols, self._accepting[state] and costs[-1] <= self._limit
+
+
+def symbol_columns(symbols: Sequence[str]) -> dict[str, int]:
+    """Files are read in Unicode's form NFC, which a model's symbols need not be in."""
+    columns = {unicodedata.normalize("NFC", symbol): n for n, symbol in enumerate(symbols)}
+    return columns | {symbol: n for n, symbol in enumerate(symbols)}
 
 
 def _weights(dfa: DFA, pdfa: PDFA | None) -> tuple[list[list[int]], list[list[float]]]:

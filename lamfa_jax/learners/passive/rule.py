@@ -1,0 +1,58 @@
+"""The automaton of the steps that words take, and the stray words that it leaves out."""
+
+import numpy as np
+
+from lamfa_jax.automata.dfa import DFA
+from lamfa_jax.learners.passive.corpus import Corpus
+from lamfa_jax.learners.passive.merging import Limits, merged
+
+MOST_STRAYS = 0.05  # Of the lines.
+LIKELIEST = 1 / 50  # No step that is likelier than this is a slip.
+GAP = 4  # Between the odds of a slip and those of the rule's faintest step.
+ROUNDS = 3
+HABIT = 0.0025, 5, 5  # A step is no slip with this share of lines, count, and lead over the noise.
+
+
+def learn_rule(corpus: Corpus, limits: Limits) -> DFA:
+    """A minimal automaton, which accepts every word but for some strays."""
+    spare = MOST_STRAYS * corpus.counts.sum()
+    # Strays leave states of their own, in which others can hide. The rule's larger ones show those.
+    for attempt in range(ROUNDS + 1):
+        delta = merged(corpus, limits, by_odds=attempt == 0)
+        strays = _strays(corpus, delta, spare)
+        if attempt == ROUNDS or (attempt and not strays.any()):
+            break
+        if strays.any():
+            spare -= corpus.counts @ strays
+            corpus = corpus.recounted(corpus.counts * ~strays)
+    taken, sink = corpus.tally(corpus.states(delta), len(delta)) > 0, len(delta)
+    table = np.pad(np.where(taken[:, :-1], delta, sink), ((0, 1), (0, 0)), constant_values=sink)
+    return DFA(corpus.symbols, table, np.append(taken[:, -1], False)).minimize()
+
+
+def accepted(corpus: Corpus, rule: DFA) -> np.ndarray:
+    """[W] bool."""
+    return rule.accepting[corpus.states(rule.delta)[corpus.starts + corpus.lengths - 1]]
+
+
+def _strays(corpus: Corpus, delta: np.ndarray, spare: float) -> np.ndarray:
+    """[W] bool: the words, `spare` lines at most, with a step that is far rarer than the others.
+
+    Where steps just grow ever rarer, as in a real log, there is no such gap and no stray.
+    """
+    states = corpus.states(delta)
+    counts = corpus.tally(states, len(delta))
+    visits = counts.sum(axis=1, keepdims=True)
+    odds = counts / np.maximum(visits, 1)
+    faintest = -corpus.peaks(-odds[states, corpus.steps])
+    order = np.argsort(faintest)
+    rising, lines = faintest[order], corpus.counts[order].cumsum()
+    below, near = (lines[np.searchsorted(rising, x, "right") - 1] for x in (rising, GAP * rising))
+    clear = (rising <= LIKELIEST) & (below <= spare) & (near - below <= below / GAP)
+    if not clear.any():
+        return np.zeros(len(rising), bool)
+    faint = odds <= rising[clear][-1]
+    noise = visits * counts[faint].sum() / (visits * faint).sum()
+    share, count, lead = HABIT
+    slips = faint & (counts < np.maximum(lead * noise, max(count, share * lines[-1])))
+    return corpus.peaks(slips[states, corpus.steps])
