@@ -15,6 +15,8 @@ READING = Group(
         "group_by": "For a log with one event a row, the column that names each event's sequence.",
         "order_by": "The column that orders a log's events. By default the one that holds times. "
         "none keeps the file's order.",
+        "lifecycle_column": "The column that says start or complete, so that each activity counts "
+        "once. By default any such column. If empty, every row counts.",
         "day_first": "01/02/2024 is in February; with --noday_first, in January.",
         "label_column": "The column of labels. By default label, if there is one. If empty, "
         "labels are ignored.",

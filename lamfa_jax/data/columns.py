@@ -1,8 +1,17 @@
 """Finds the columns of a table, or the keys of JSON objects, that a reading names."""
 
-from lamfa_jax.data.reading import LABEL, LineError, Reading, Table, folded
+from lamfa_jax.data.reading import (
+    ACTIVITY,
+    CASE,
+    LABEL,
+    TIMESTAMP,
+    LineError,
+    Reading,
+    Table,
+    folded,
+)
 
-_COLUMNS = ("column", "group_by", "label_column", "order_by")
+_COLUMNS = ("column", "group_by", "label_column", "order_by", "lifecycle_column")
 _SHOWN = 12
 
 
@@ -16,8 +25,13 @@ def with_columns(reading: Reading, earlier: Reading, table: Table) -> Reading:
             value = getattr(earlier, field)
             lacking = field in _COLUMNS[2:] and folded(value or "none") not in {*present, "none"}
             flags[field] = value if flags[field] is None and not lacking else flags[field]
-    if flags["order_by"] not in (None, "none") and not flags["group_by"]:
-        raise LineError(table.line, "--order_by does not apply: it needs --group_by")
+    if present >= {CASE, ACTIVITY}:
+        usual = {"column": ACTIVITY, "group_by": CASE}
+        usual["order_by"] = TIMESTAMP if TIMESTAMP in present else "none"
+        flags |= {field: name for field, name in usual.items() if flags[field] is None}
+    for field in _COLUMNS[3:]:
+        if flags[field] not in (None, "", "none") and not flags["group_by"]:
+            raise LineError(table.line, f"--{field} does not apply: it needs --group_by")
     for field in _COLUMNS:
         if flags[field] and (field, flags[field]) != ("order_by", "none"):
             if not table.names:

@@ -14,6 +14,10 @@ from lamfa_jax.data.source import SAMPLE
 
 MAX_EVENTS = 20_000_000  # That are held at once.
 _ADVICE = "mend it, or keep the file's order with --order_by=none"
+_STARTS = ("start", "started", "begin")
+_COMPLETIONS = ("complete", "completed", "end", "ended", "finish", "finished", "done")
+# The other transitions of XES's standard life cycle, less the ways to fail.
+_PAUSES = ("schedule", "assign", "reassign", "suspend", "resume")
 
 Keys = list[tuple[str, np.ndarray]]  # Columns' names, and their times as numbers.
 
@@ -27,11 +31,15 @@ class Log:
         if reading.order_by is None:
             others = (n for n in first[1] if n not in (reading.column, reading.group_by))
             self.times = [n for n in others if times.holds_times(n, _texts(first[1][n][:SAMPLE]))]
+        self.lifecycle = reading.lifecycle_column
+        if self.lifecycle is None:
+            others = (n for n in first[1] if n not in (reading.column, reading.group_by))
+            self.lifecycle = next((n for n in others if _holds_phases(first[1][n])), None)
 
     def steps(self) -> Iterator[tuple[int, str, str]]:
-        """Each event's line, name and group. Without times, no more than a batch is held."""
+        """Each event's line, name and group. It streams if it need not be put in order."""
         frames: Iterator[pl.DataFrame] = self._frames
-        if self.times:
+        if self.times or self.lifecycle:
             log, order, _ = self._in_order()
             frames = log[order].iter_slices()
         for frame in frames:
@@ -40,7 +48,7 @@ class Log:
     def sequences(self, split: Callable[[int, str], Word]) -> Iterator[tuple[int, Word, Any]]:
         """The first line, the symbols and the distinct labels of each group."""
         log, order, starts = self._in_order()
-        spans = itertools.pairwise([*starts.tolist(), len(log)])
+        spans = itertools.pairwise([*starts.tolist(), len(order)])
         firsts, codes = _numbered(log["event"])
         parts = list(map(split, log["line"].gather(firsts), log["event"].gather(firsts)))
         if all(len(part) == 1 for part in parts):  # As is usual, and much quicker to join.
@@ -58,10 +66,13 @@ class Log:
         (lines, columns), reading = batch, self._reading
         label = LABEL if reading.label_column is None else reading.label_column or None
         names = {"event": reading.column, "group": reading.group_by, LABEL: label}
+        names["phase"] = self.lifecycle
         names |= {f"time {name}": name for name in self.times}
         cells = {key: _texts(columns[n]) for key, n in names.items() if n and n in columns}
         if not (reading.keep_spaces or reading.delimiter):  # Cells of CSV come trimmed.
             cells = {key: texts.str.strip_chars() for key, texts in cells.items()}
+        if "phase" in cells:
+            cells["phase"] = cells["phase"].str.to_lowercase()
         frame = pl.DataFrame({"line": lines, **cells})
         for key in ("group", "event"):
             for line in frame["line"].filter(frame[key] == ""):
@@ -71,7 +82,7 @@ class Log:
 
     def _in_order(self) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
         """All events, their order by group and then stably by time, and where groups start."""
-        log, texts = pl.DataFrame(), pl.col("^(event|group|label)$")
+        log, texts = pl.DataFrame(), pl.col("^(event|group|label|phase)$")
         for frame in self._frames:
             log.vstack(frame.with_columns(texts.cast(pl.Categorical)), in_place=True)
             if len(log) > MAX_EVENTS:
@@ -83,6 +94,9 @@ class Log:
         inside = np.diff(codes[order]) == 0
         same_date = self._check_order(log["line"], order, inside, dates)
         self._check_order(log["line"], order, same_date, clocks, dated=bool(dates))
+        if "phase" in log:
+            order = order[_once_each(log[order])]
+            inside = np.diff(codes[order]) == 0
         return log.select("line", texts), order, np.flatnonzero(np.append(True, ~inside))
 
     @staticmethod
@@ -121,6 +135,23 @@ class Log:
         clocks = clocks if all(times.are_days(key) for _, key in dates) else []
         self.times = list(dict(dates + clocks))
         return dates, clocks
+
+
+def _holds_phases(cells: Any) -> bool:
+    """Whether most cells tell of an activity's life cycle, and not all of its completion."""
+    words = _texts(cells[: 10 * SAMPLE]).str.strip_chars().str.to_lowercase()
+    known = words.filter(words.is_in(_STARTS + _PAUSES + _COMPLETIONS))
+    return 2 * len(known) > len(words.filter(words != "")) and not known.is_in(_COMPLETIONS).all()
+
+
+def _once_each(log: pl.DataFrame) -> np.ndarray:
+    """Which rows count: an activity's completion or, if it has none, its start or first row."""
+    phase, activity = pl.col("phase"), ("group", "event")
+    starts, pauses = phase.is_in(_STARTS), phase.is_in(_PAUSES)
+    ends = ~(starts | pauses)
+    unfinished = starts & (starts.cum_sum() > ends.sum()).over(activity)
+    waiting = (pauses.all() & (pauses.cum_sum() == 1)).over(activity)
+    return log.select(ends | unfinished | waiting).to_series().to_numpy()
 
 
 def _numbered(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:

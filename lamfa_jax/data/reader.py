@@ -139,6 +139,8 @@ class Reader:
         if self._log:
             order = " and ".join(map(repr, self._log.times)) or "the file"
             parts.append(f"events grouped by {reading.group_by!r} in the order of {order}")
+            if self._log.lifecycle:
+                parts.append(f"each activity once by {self._log.lifecycle!r}")
         if (name := reading.separator) is not None:
             ways = {"none": "a symbol a character", "list": "lists of symbols"}
             parts.append(ways.get(name or "none", f"tokens split at {name!r}"))

@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 SEQUENCE, LABEL = "", "label"  # The columns of a format that names none.
+# The columns of XES, which keep these names in the tables that process miners export.
+CASE, ACTIVITY = "case:concept:name", "concept:name"
+TIMESTAMP, LIFECYCLE = "time:timestamp", "lifecycle:transition"
 DELIMITERS = ("tab", ";", ",", "|")
 
 # Some rows: their line numbers, and their cells by column, each as a list or a Polars series.
@@ -22,6 +25,7 @@ class Reading:
     column: str | None = None
     group_by: str | None = None
     order_by: str | None = None
+    lifecycle_column: str | None = None
     day_first: bool | None = None
     label_column: str | None = None
     accept_label: str | None = None

@@ -62,11 +62,11 @@ class BaseResult(storage.Stored):
         if self.regex is None:
             yield "regex", f"none: {self.regex_reason}"
         else:
-            if self.rule != self.regex:
-                yield "rule", self.rule or ""
             yield "regex", self.regex or "(empty: it matches only the empty string)"
             if self.regex_reason:
                 yield "", self.regex_reason
+            if self.rule != self.regex:
+                yield "rule", self.rule or ""
 
     def _size(self) -> str:
         return f"{self.dfa.num_states:,}"

@@ -124,4 +124,6 @@ def relaxed(pdfa: PDFA, threshold: float, novelty: ArrayLike = ()) -> DFA:
 def _costs(pdfa: PDFA, novelty: ArrayLike) -> np.ndarray:
     """[Q, V + 1] above 0."""
     table = np.asarray(novelty, float)
-    return np.maximum(table.reshape(pdfa.probs.shape) if table.size else step_surprisals(pdfa), 1e-9)
+    return np.maximum(
+        table.reshape(pdfa.probs.shape) if table.size else step_surprisals(pdfa), 1e-9
+    )

@@ -61,7 +61,9 @@ def shell(command, monkeypatch):
 
 def steady(text):
     """The lines that depend on the data and the rule, less the figures that depend on training."""
-    lines = re.findall(r'^(?:read|data|regex|rejects|saved|flagged|line|\{"line).*', text, re.M)
+    lines = re.findall(
+        r'^(?:read|data|rule|regex|outliers|saved|flagged| *line|\{"line).*', text, re.M
+    )
     return [re.sub(r"\d+\.\d+(?![\d%])", "", line) for line in lines]
 
 

@@ -92,7 +92,7 @@ def test_words_are_unambiguous_and_short():
 @pytest.mark.parametrize("symbol", [*ODD_SYMBOLS, "\x1b"])
 def test_odd_symbols_keep_the_lines_whole_and_the_regex_right(symbol):
     lines = parity_result((symbol, "x"), regex=f"(?:{symbol})".replace("\\", r"\\")).summary()
-    assert len(lines.splitlines()) == 8
+    assert len(lines.splitlines()) == 8 + (len(symbol) > 1)
     assert lines.replace("\n", "").isprintable()
     if symbol != "=1+1":
         assert re.fullmatch(lines.splitlines()[0][10:], symbol)

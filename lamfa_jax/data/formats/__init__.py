@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from lamfa_jax.data.formats import counted, header, json_values, plain, tables
+from lamfa_jax.data.formats import counted, header, json_values, plain, tables, xes
 from lamfa_jax.data.reading import Table
 from lamfa_jax.data.source import Source
 
@@ -23,6 +23,7 @@ class Format(NamedTuple):
 _JSON = (".json", ".jsonl", ".ndjson")
 FORMATS = {  # In the order in which they are tried.
     "parquet": Format("Parquet", tables.read_parquet, tables.is_parquet, (".parquet",)),
+    "xes": Format("XES", xes.read, xes.fits, (".xes",)),
     "json": Format("a JSON array", json_values.read_array, json_values.is_array, _JSON),
     "jsonl": Format("JSON Lines", json_values.read_lines, json_values.is_lines, _JSON),
     "csv": Format("CSV", tables.read_csv, header.is_table),

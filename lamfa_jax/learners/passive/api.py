@@ -15,7 +15,7 @@ from lamfa_jax.automata.table import Word
 from lamfa_jax.checks import check_count, check_time_limit
 from lamfa_jax.data.sequences import Sequences, read_sequences
 from lamfa_jax.learners.passive.corpus import Corpus
-from lamfa_jax.learners.passive.learner import Learned, learn
+from lamfa_jax.learners.passive.learner import Learned, learn_events, learn_texts
 from lamfa_jax.learners.passive.merging import MAX_STATES, Limits
 from lamfa_jax.results import data_result, storage
 from lamfa_jax.results.calibration import forbidden_peaks, safe_tolerance
@@ -59,11 +59,13 @@ def extract_from_data(
     limits = Limits(max_states, lambda: time.monotonic() - began > (time_limit or math.inf))
     sample = _sample(words, np.random.default_rng(seed))
     counts = collections.Counter(sorted(sample))  # The order of the lines has no say.
-    found = learn(counts, limits, sequences.characters)
+    found = (learn_texts if sequences.characters else learn_events)(counts, limits)
     stop_reason, distinct = limits.stop_reason, list(set(words))
     peaks = zip(distinct, forbidden_peaks(found.pdfa, distinct, found.novelty), strict=True)
     rejected = {word: peak for word, peak in peaks if peak}
-    held_out, trials, stable = _trials(sample, counts, rejected, found, limits)
+    held_out, trials, stable = _trials(
+        sample, counts, rejected, found, limits, sequences.characters
+    )
     outliers, missed = outliers_among(sequences, rejected), tuple(filter(None, trials))
     figures = DataFigures(
         reading=vars(sequences.reading) if sequences.reading else None,
@@ -147,6 +149,7 @@ def _trials(
     outliers: Collection[Word],
     found: Learned,
     limits: Limits,
+    characters: bool,
 ) -> tuple[list[Word], list[float], bool]:
     """Learns again without some lines, and tries the normal ones among them.
 
@@ -159,10 +162,8 @@ def _trials(
         rest = counts - collections.Counter(part)
         if not any(rest) or limits.expired():
             break
-        trial, part = (
-            learn(rest, limits, bool(found.pattern)),
-            [w for w in part if w not in outliers],
-        )
+        trial = learn_texts(rest, limits, found) if characters else learn_events(rest, limits)
+        part = [word for word in part if word not in outliers]
         first, stable = first or part, stable and trial.dfa.difference(found.dfa) is None
         peaks += forbidden_peaks(trial.pdfa, part, trial.novelty)
         places += sum(map(len, rest))

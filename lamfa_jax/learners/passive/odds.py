@@ -60,14 +60,18 @@ def weighted(corpus: Corpus, rule: DFA, delta: np.ndarray) -> tuple[PDFA, np.nda
     bigrams, padding = _bigrams(corpus)[:-1], (0, corpus.stop)
     probs = np.vstack([_smoothed(corpus, fine, size)[0][own], bigrams])
     pdfa = PDFA(corpus.symbols, table, probs, np.pad(allowed, (padding, (0, 0))))
-    rarity = -np.log(np.vstack([_back_off(corpus, np.searchsorted(pairs, codes), len(pairs)), bigrams]))
+    rarity = -np.log(
+        np.vstack([_back_off(corpus, np.searchsorted(pairs, codes), len(pairs)), bigrams])
+    )
     return pdfa, (rarity + SURENESS * np.log1p(np.pad(visits, padding))[:, None]).round(2)
 
 
 def _bigrams(corpus: Corpus) -> np.ndarray:
     """[S + 1, S + 1] the odds after each symbol and, in the last row, at the start."""
     counts = corpus.tally(np.roll(corpus.steps, 1), corpus.stop + 1)
-    return _normalized(counts + _normalized(counts.sum(axis=0) + 1))
+    # As for Kneser and Ney, a step is likely in a new place if it has often been new in one.
+    novel = np.divide(1, counts, out=np.zeros_like(counts), where=counts > 0).sum(axis=0)
+    return _normalized(counts + _normalized(novel + 1 / len(counts)))
 
 
 def _back_off(corpus: Corpus, states: np.ndarray, size: int) -> np.ndarray:
