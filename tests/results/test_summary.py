@@ -96,7 +96,7 @@ def test_odd_symbols_keep_the_lines_whole_and_the_regex_right(symbol):
     assert lines.replace("\n", "").isprintable()
     if symbol != "=1+1":
         assert re.fullmatch(lines.splitlines()[0][10:], symbol)
-    assert repr(symbol)[1:-1] in lines.splitlines()[5]
+    assert repr(symbol)[1:-1] in lines.splitlines()[5 + (len(symbol) > 1)]
 
 
 def test_a_share_never_rounds_to_all_or_nothing():

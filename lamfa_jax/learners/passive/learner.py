@@ -22,8 +22,8 @@ from lamfa_jax.learners.passive.odds import states_by_odds, weighted
 from lamfa_jax.learners.passive.rule import accepted, learn_rule
 
 # With enough lines an automaton would win by learning which years and months occur. So in texts
-# with enough symbols to fill a familiar class, all digits are one symbol to it, and the lines count
-# as no more than a person would look at.
+# with enough symbols to fill a familiar class, it competes only with a format of unbounded length,
+# takes all digits for one symbol, and counts no more lines than a person would look at.
 FAMILIAR_SYMBOLS, EVIDENCE, RIVAL_STATES = 10, 150, 50
 _DIGITS = str.maketrans("123456789", "0" * 9)
 
@@ -61,7 +61,8 @@ def learn_texts(counts: Counts, limits: Limits, like: Learned | None = None) -> 
         return learn_events(counts, limits)
     if dfa.num_states > limits.max_states:
         return learn_events(counts, limits)
-    if not (like and like.pattern) and (rule := _rival(texts, pattern, dfa, limits, familiar)):
+    contested = not (like and like.pattern) and not (familiar and _is_finite(dfa))
+    if contested and (rule := _rival(texts, pattern, dfa, limits, familiar)):
         if not familiar:
             return learn_events(counts, limits)
         dfa, pattern = rule, ""
@@ -95,6 +96,13 @@ def _rival(
     column = {symbol: index for index, symbol in enumerate(rule.symbols)}
     columns = [column.get(symbol.translate(alike), -1) for symbol in dfa.symbols]
     return DFA(dfa.symbols, padded.delta[:, columns], padded.accepting).minimize()
+
+
+def _is_finite(dfa: DFA) -> bool:
+    going = dfa.live
+    while (further := going & going[dfa.delta].any(axis=1)).sum() < going.sum():
+        going = further
+    return not going.any()
 
 
 def _nats(corpus: Corpus, rule: DFA) -> float:
