@@ -25,6 +25,8 @@ Plain = TypeVar("Plain", bool, int, float)
 # For `jax.jit(compiler_options=...)`. Without it a GPU scatters in no fixed order, and picks its
 # kernels by timing them, so that one seed can give two results.
 REPRODUCIBLE = {"xla_gpu_deterministic_ops": True}
+# On a CPU this compiles in half to three quarters of the time, and the code runs as fast.
+QUICKLY = {"xla_backend_optimization_level": 1}
 _OUT_OF_MEMORY = re.compile(r"(?i)RESOURCE_EXHAUSTED|out of memory|can(no|')t allocate memory")
 
 

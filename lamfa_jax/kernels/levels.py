@@ -9,7 +9,7 @@ from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.teachers.batching import is_out_of_memory
 from lamfa_jax.teachers.language_model import Cache
 from lamfa_jax.teachers.outputs import Answer
-from lamfa_jax.teachers.teacher import Outputs, Teacher
+from lamfa_jax.teachers.teacher import Outputs, Step, Teacher
 
 MAX_CACHE_BYTES = 2**27  # On a CPU. Below the first level that needs more, prefixes are read anew.
 
@@ -101,25 +101,26 @@ class _Stepper:
         tokens = teacher.tokens(words[:, -1:])[:, -1]
         source = np.searchsorted(self._starts, parents, side="right") - 1
         row = parents - self._starts[source]
-        self._caches, starts = [], [0]
+        starts = [0]
         while (start := starts[-1]) < len(words):
-            stop = min(start + size, int(np.searchsorted(source, source[start] + 2)))
+            starts.append(min(start + size, int(np.searchsorted(source, source[start] + 2))))
+        heights = np.diff(self._starts)
+        self._caches, self._starts = [], np.array(starts[:-1])
+
+        def job(start: int, stop: int) -> Step:
             first, second = source[start], source[stop - 1]
             while (passed := next(iter(above))) < first:  # Its memory serves the new caches.
                 del above[passed]
-            offset = size if padded else self._starts[second] - self._starts[first]
+            offset = size if padded else heights[first:second].sum()
             rows = (row[start:stop] + offset * (source[start:stop] - first)).astype(np.int32)
-            width = size if padded else stop - start
-            last, cache = teacher.step(
-                (above[first], above[second]),
-                np.resize(rows, width),
-                np.resize(tokens[start:stop], width),
-            )
+            picked = np.arange(size if padded else stop - start) % (stop - start)
+            return (above[first], above[second]), rows[picked], tokens[start + picked]
+
+        answers = teacher.steps(map(job, starts, starts[1:]), size, several=len(starts) > 3)
+        for (last, cache), count in zip(answers, np.diff(starts), strict=True):
             if keep:
                 self._caches.append(cache)
-            starts.append(stop)
-            yield last, stop - start
-        self._starts = np.array(starts[:-1])
+            yield last, count
 
     def _before_words(self, size: int) -> Cache:
         """The cache just before the last token that precedes a word."""

@@ -6,9 +6,7 @@ so points × k is never held whole and the distances stay in the processor's cac
 the last chunk in use: padding costs no arithmetic.
 """
 
-import concurrent.futures
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +17,7 @@ from jax.sharding import PartitionSpec
 
 from lamfa_jax.devices import REPRODUCIBLE, Devices, to_host
 from lamfa_jax.kernels.dealing import Deal, aligned_zeros
+from lamfa_jax.threads import side_by_side, usable_threads
 
 CHUNK = 528  # With a power of two, the rows of a table would compete for the same cache lines.
 BLOCK = 16 * CHUNK
@@ -53,13 +52,19 @@ class Blocks:
     def __init__(self, devices: Devices, points: np.ndarray, weights: np.ndarray) -> None:
         self._devices, self._deals, self.shares = devices, list[Deal](), list[Shares]()
         size = _LARGE_BLOCK if len(weights) >= 4 * _LARGE_BLOCK else BLOCK
+        self._threads = usable_threads(devices) if len(weights) > CHUNK else 1
         room = devices.padded(size // CHUNK) // devices.count * CHUNK
-        for start in range(0, len(weights), size):
+
+        def laid_out(start: int) -> tuple[Deal, Any]:
             part = weights[start : start + size].astype(np.float32)
-            self._deals.append(deal := Deal(len(part), devices.count, room))
+            deal = Deal(len(part), devices.count, room)
             chunks = np.full(devices.count, -(-deal.share // CHUNK), np.uint32)
             columns = _in_columns(deal.dealt(points[start : start + size]))
-            dealt: Any = (columns, deal.dealt(part), chunks)
+            return deal, (columns, deal.dealt(part), chunks)
+
+        starts = range(0, len(weights), size)
+        for deal, dealt in side_by_side(laid_out, starts, self._threads if starts[1:] else 1):
+            self._deals.append(deal)
             self.shares.append(Shares(*devices.split(dealt)))
 
     def __len__(self) -> int:
@@ -75,11 +80,7 @@ class Blocks:
             with jax.set_mesh(devices.mesh):  # The caller may have set another.
                 return descend(devices, *job)
 
-        cores = _cores(devices)
-        if min(len(jobs), cores) == 1 or self._deals[0].rows <= CHUNK:
-            runs = list(map(run, jobs))
-        else:
-            runs = list(_threads(cores).map(lambda job: jax.block_until_ready(run(job)), jobs))
+        runs = list(side_by_side(run, jobs, self._threads if len(jobs) > 1 else 1))
         return [runs[start : start + len(self)] for start in range(0, len(runs), len(self))]
 
     def labels(self, runs: list[Descent]) -> np.ndarray:
@@ -103,23 +104,6 @@ def _in_slots(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     padded = np.zeros((slots, centers.shape[1]), np.float32)
     padded[: len(centers)] = centers
     return padded, np.arange(slots) < len(centers)
-
-
-@functools.cache
-def _threads(count: int) -> concurrent.futures.ThreadPoolExecutor:
-    """Kept, since starting threads anew would slow every step."""
-    return concurrent.futures.ThreadPoolExecutor(count, "lamfa-lloyd")
-
-
-def _cores(devices: Devices) -> int:
-    """How many descents can run at once.
-
-    On a CPU device one takes a single core, and those begun by one thread take turns. Several
-    devices must all begin them in the same order.
-    """
-    if devices.mesh.size > 1 or not devices.on_cpu:
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=REPRODUCIBLE)

@@ -17,6 +17,7 @@ HIGHEST_CUT = 0.06  # Twice the floor that the usual smoothing, 0.1, leaves over
 DEEPEST = 6  # In nats under a typical step. The gaps that training leaves below mean nothing.
 
 _GRID = np.arange(np.log(MASKED), 3, BLUR / 5)
+_BLURRING = np.exp(-np.abs(_GRID[:, None] - _GRID) / BLUR)
 
 
 def find_cuts(
@@ -94,6 +95,6 @@ def _valley(levels: np.ndarray, probs: np.ndarray) -> tuple[float, float]:
     shares = np.bincount(bins, minlength=len(_GRID)) / max(len(bins), 1)
     mass, below = np.bincount(bins, probs.ravel(), len(_GRID)).cumsum(), shares.cumsum()
     usable = (mass <= MOST_CUT * mass[-1]) & (below > 0.01) & (np.log(HIGHEST_CUT) > _GRID)
-    density = np.exp(-np.abs(_GRID[:, None] - _GRID) / BLUR) @ shares
+    density = _BLURRING @ shares
     costs = np.where(usable, density / (below * (1 - below) + 1e-30), np.inf)
     return costs.min(), _GRID[costs.argmin()]

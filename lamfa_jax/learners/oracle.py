@@ -10,6 +10,7 @@ from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.kernels.prefix_tree import PrefixTree, sum_rows
 from lamfa_jax.kernels.sampler import Sample
 from lamfa_jax.learners import ablation
+from lamfa_jax.learners.answers import Answers, worth_keeping
 from lamfa_jax.learners.cuts import BLUR
 from lamfa_jax.teachers.teacher import Teacher
 
@@ -41,6 +42,7 @@ class Oracle:
         self.crisp = ablation.runs("crispness")
         self._log_cuts = np.log(cuts).astype(np.float32)
         self._flat, self._shift = flat, 0.0
+        self._reader = Answers(teacher, sample.tree) if worth_keeping(teacher) else teacher
         legal = self.allowed_part(sample.tree)
         self._root = legal.subtree(legal.depth == 0)
         self.longest = int(legal.depth[-1])  # Of the model's own strings.
@@ -138,7 +140,7 @@ class Oracle:
         """The probabilities at `sizes` positions of each word from its `starts`, end to end."""
         found = np.full((sizes.sum(), len(self.cuts)), np.nan, np.float32)
         offsets, lengths = np.cumsum(sizes) - sizes, np.minimum(starts + sizes - 1, longest)
-        for rows, probs in self.teacher.read(words, lengths, self.expired):
+        for rows, probs in self._reader.read(words, lengths, self.expired):
             row, step = np.nonzero(np.arange(sizes[rows].max()) <= (lengths - starts)[rows, None])
             wanted = probs[row, starts[rows][row] + step]
             found[offsets[rows][row] + step] = self._levelled(wanted[:, :-1], wanted[:, -1])

@@ -2,12 +2,14 @@
 
 import collections
 import dataclasses
+import functools
 import logging
 import sys
 from typing import NamedTuple
 
 from lamfa_jax.devices import Devices, says_out_of_memory
 from lamfa_jax.teachers.outputs import ModelError
+from lamfa_jax.threads import usable_threads
 
 SMALL_BATCH = 32
 LARGE_BATCH = 512
@@ -22,6 +24,8 @@ _FEWEST_STEPS = 128
 _ACCELERATOR = 16  # Times what a CPU is given.
 # What a compilation, a call and the least token cost, as the products that a CPU does in that time.
 _COMPILATION_FLOPS, _CALL_FLOPS, _TOKEN_FLOPS = 1e10, 1e7, 8e3
+_SHARED_FLOPS = 1e9  # XLA divides a larger batch over the cores by itself.
+_MOST_THREADS = 4  # More would wait for Python's lock.
 
 
 class Shape(NamedTuple):
@@ -98,6 +102,16 @@ class Batcher:
             return self._limited(LARGE_BATCH, 1)
         wanted = min(max(_CACHED_FLOPS / 8 / self.flops_per_token, _FEWEST_STEPS), LARGE_BATCH)
         return self._limited(min(wanted, max(_CACHED_BYTES / max(cache_bytes, 1), 8)), 1)
+
+    def threads(self, shape: Shape) -> int:
+        """How many batches of this shape to run at once. A cheap one is mostly Python's work."""
+        work = shape.rows * shape.tokens * self.flops_per_token
+        limited = self.batch_size is not None or self._fits < sys.maxsize  # Memory is short.
+        return self._threads if _CALL_FLOPS < work < _SHARED_FLOPS and not limited else 1
+
+    @functools.cached_property
+    def _threads(self) -> int:
+        return min(usable_threads(self.devices), _MOST_THREADS) if self.devices else 1
 
     def halve(self, error: Exception, rows: int) -> None:
         """After `error` on a batch of `rows`, halves every later batch, or else raises."""

@@ -114,15 +114,28 @@ def _within_context(
             faults[length] = error
         return length in faults
 
-    if not fails(wanted):
+    def refuses(length: int) -> bool:
+        """The same as far as tracing tells, which takes a fraction of a compilation's time."""
+        teacher = up_to(length)
+        try:
+            teacher.runner.rehearse(teacher.batcher.shape(1, teacher.batcher.longest))
+        except Exception as error:
+            return not says_out_of_memory(error)
+        return False
+
+    room, least = wanted, min(wanted, 1)
+    if refuses(wanted):
+        room = max(bisect.bisect_left(range(wanted), True, lo=least, key=refuses) - 1, least)
+    if fails(room):
+        if fails(least):
+            with _explained("on a batch of int32 tokens"):
+                raise faults[least]
+        room = bisect.bisect_left(range(room), True, lo=2, key=fails) - 1
+    if room == wanted:
         return tried[wanted]
-    if fails(least := min(wanted, 1)):
-        with _explained("on a batch of int32 tokens"):
-            raise faults[least]
-    room = bisect.bisect_left(range(wanted), True, lo=2, key=fails) - 1
     teacher, lead = tried[room], tried[room].framing.lead
     context = len(lead) + room
-    gives_nan = isinstance(faults[room + 1], NotFiniteError)
+    gives_nan = isinstance(faults.get(room + 1), NotFiniteError)
     sign = f"NaN or +inf from position {context} on (counting from 0)"
     _room(context, lead, max_len, f", since it returns {sign}" if gives_nan else "")
     if gives_nan and (share := _share_going_on(teacher, expired)) > _MOST_REACHING_NAN:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lamfa_jax.devices import REPRODUCIBLE, Devices, to_host
+from lamfa_jax.devices import QUICKLY, REPRODUCIBLE, Devices, to_host
 from lamfa_jax.teachers.batching import Shape
 from lamfa_jax.teachers.language_model import Cache, LanguageModel
 from lamfa_jax.teachers.outputs import Answer, Array, answer, split_layers, split_output
@@ -19,8 +19,6 @@ from lamfa_jax.teachers.vocabulary import Vocabulary
 # Up to this many tokens, a CPU takes the softmax in NumPy. That skips the padding, and
 # compiling it would take almost as long as compiling a small model.
 _NARROW = 256
-# On a CPU this compiles a small transformer in three quarters of the time, and it runs as fast.
-_QUICKLY = {"xla_backend_optimization_level": 1}
 
 Caches = tuple[Cache, Cache]
 
@@ -44,6 +42,9 @@ class Runner:
         """Each layer's features [B, T, D]. Rows and positions may come to spare."""
         with jax.set_mesh(self.context):
             return split_layers(self.apply_fn(self.params, tokens), tokens.shape)[1]
+
+    def rehearse(self, shape: Shape) -> None:
+        """Raises what the model would on tokens of this shape, if that shows without a run."""
 
     def flops_per_token(self, features: Array | None) -> float:
         """Two for each weight, or what a recurrent layer as wide as the `features` takes."""
@@ -86,6 +87,10 @@ class JittedRunner(Runner):
     def layout(self, tokens: np.ndarray) -> tuple[Array, Array | None]:
         return split_output(self.traced.output, self.traced.shape)
 
+    def rehearse(self, shape: Shape) -> None:
+        with jax.set_mesh(self.context):
+            _outputs.trace(self.traced, self.params, self._split(np.zeros(shape, np.int32)))
+
     def flops_per_token(self, features: Array | None) -> float:
         return self.traced.flops_per_token
 
@@ -120,8 +125,9 @@ class JittedRunner(Runner):
     ) -> tuple[Answer, Cache]:
         assert self.stepper
         fixed = (self.traced, vocabulary, self.devices, self.stepper.step)
+        step = _step_on_cpu if self.devices.on_cpu else _step_elsewhere
         with jax.set_mesh(self.context):
-            return _step(*fixed, self.params, caches, self._split(rows), self._split(tokens))
+            return step(*fixed, self.params, caches, self._split(rows), self._split(tokens))
 
     def _split(self, rows: np.ndarray) -> Array:
         alone = self.devices.mesh.size == 1 and self.devices.mesh.devices.flat[0].id == 0
@@ -154,7 +160,7 @@ def _divided(cache: Cache, devices: Devices) -> Cache:
 # model reads from outside changes, and not when only its parameters do.
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=_QUICKLY)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICKLY)
 def _outputs(traced: Traced, params: Any, tokens: Array) -> tuple[Array, list[Array]]:
     return split_layers(traced.function(params, tokens), tokens.shape)
 
@@ -167,7 +173,6 @@ def _read(
     return answer(jnp, vocabulary, logits, features, at, first)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), compiler_options=REPRODUCIBLE)
 def _step(
     traced: Traced,
     vocabulary: Vocabulary,
@@ -184,3 +189,9 @@ def _step(
     output, cache = step(params, _divided(jax.tree.map(gathered, *caches), devices), tokens)
     logits, features = _with_time_axis(output, tokens)
     return answer(jnp, vocabulary, logits, features, 0), _divided(cache, devices)
+
+
+_step_on_cpu, _step_elsewhere = (
+    jax.jit(_step, static_argnums=(0, 1, 2, 3), compiler_options=options)
+    for options in (QUICKLY, REPRODUCIBLE)
+)

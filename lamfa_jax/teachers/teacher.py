@@ -1,7 +1,8 @@
 """Runs a model on words, in batches, and checks what comes back."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -13,8 +14,10 @@ from lamfa_jax.teachers.language_model import Cache, TextModel
 from lamfa_jax.teachers.outputs import Answer, ModelError
 from lamfa_jax.teachers.runners import Caches, Runner
 from lamfa_jax.teachers.vocabulary import Framing, Vocabulary
+from lamfa_jax.threads import Job, Value, side_by_side
 
 Outputs = tuple[np.ndarray, np.ndarray | None]  # Probabilities [B, S + 2] and features [B, D].
+Step = tuple[Caches, np.ndarray, np.ndarray]  # The arguments of `Teacher.step`.
 
 
 class NotFiniteError(ModelError):
@@ -38,6 +41,7 @@ class Teacher:
     gives_logits: bool = False  # Known from the first batch.
     calls: int = 0
     tokens_read: int = 0
+    _traced: set[Shape] = dataclasses.field(default_factory=set, init=False)
 
     @property
     def num_symbols(self) -> int:
@@ -72,11 +76,12 @@ class Teacher:
             shape = self._shape(count, rising[0])
             # Longer words fill up the last batch, if they fit.
             fitting = left[: rising.searchsorted(shape.tokens - lead, "right")]
-            for start in range(0, count, shape.rows):
-                rows = fitting[start : start + shape.rows]
-                batch = words[rows, : lengths[rows[-1]]]
+            parts = [fitting[start : start + shape.rows] for start in range(0, count, shape.rows)]
+            batches = [words[rows, : lengths[rows[-1]]] for rows in parts]
+            answers = self._answers(batches, shape, expired, along=True)
+            for rows, batch in zip(parts, batches, strict=True):
                 try:
-                    if expired() or not (answer := self._call(batch, shape, expired, along=True)):
+                    if expired() or not (answer := next(answers)):
                         return
                     probs = to_host(answer.along)[: len(rows), : batch.shape[1] + 1]
                 except Exception as error:
@@ -94,9 +99,10 @@ class Teacher:
         """What follows each of some words of one length, or as many of them as time allows."""
 
         def answers(shape: Shape) -> Iterator[tuple[Answer, int]]:
-            for start in range(0, len(words), shape.rows):
-                batch = words[start : start + shape.rows]
-                if not (answer := self._call(batch, shape, expired, along=False)):
+            batches = [words[at : at + shape.rows] for at in range(0, len(words), shape.rows)]
+            found = self._answers(batches, shape, expired, along=False)
+            for batch, answer in zip(batches, found, strict=True):
+                if not answer:
                     return
                 yield answer, len(batch)
 
@@ -123,15 +129,25 @@ class Teacher:
             except Exception as error:
                 self._halve(error, shape, len(ends))
                 continue
-            self.calls, self.tokens_read = self.calls + 1, self.tokens_read + tokens.size
+            self._count(tokens.size)
             start += len(ends)
         return [np.concatenate(parts).astype(np.float32) for parts in zip(*found, strict=True)]
 
     def step(self, caches: Caches, rows: np.ndarray, tokens: np.ndarray) -> tuple[Answer, Cache]:
         """As `Runner.step`."""
-        self.calls += 1
-        self.tokens_read += len(tokens)
+        self._count(len(tokens))
         return self.runner.step(self.vocabulary, caches, rows, tokens)
+
+    def steps(self, jobs: Iterator[Step], rows: int, several: bool) -> Iterator[tuple[Answer, Cache]]:
+        """The same for the batches of one level, each of at most so many `rows`."""
+
+        def counted(job: Step) -> Step:
+            self._count(len(job[-1]))
+            return job
+
+        self._traced.discard(shape := Shape(rows, 1))  # A cache may grow from level to level.
+        call = functools.partial(self.runner.step, self.vocabulary)
+        return self._run(lambda job: call(*job), map(counted, jobs), shape, several)
 
     def collect(
         self, answers: Iterator[tuple[Answer, int]], words: np.ndarray, expired: Expired
@@ -165,17 +181,35 @@ class Teacher:
     def _shape(self, count: int, length: int) -> Shape:
         return self.batcher.shape(count, len(self.framing.lead) + int(length))
 
-    def _call(
-        self, words: np.ndarray, shape: Shape, expired: Expired, along: bool
-    ) -> Answer | None:
-        """One batch, or None if time ran out within it. The empty word is always answered."""
-        (count, length), lead = words.shape, len(self.framing.lead)
-        self.calls += 1
-        self.tokens_read += count * (lead + length)
-        with until(expired if length else never):
-            first = lead - 1 if along else None
-            return self.runner.read(self.vocabulary, self.tokens(words), shape, first)
-        return None
+    def _answers(
+        self, batches: list[np.ndarray], shape: Shape, expired: Expired, along: bool
+    ) -> Iterator[Answer | None]:
+        """None for a batch within which time ran out. The empty word is always answered."""
+        lead = len(self.framing.lead)
+
+        def call(tokens: np.ndarray) -> Answer | None:
+            with until(expired if tokens.shape[1] > lead else never):
+                return self.runner.read(self.vocabulary, tokens, shape, lead - 1 if along else None)
+            return None
+
+        def counted(words: np.ndarray) -> np.ndarray:
+            self._count((tokens := self.tokens(words)).size)
+            return tokens
+
+        return self._run(call, map(counted, batches), shape, several=len(batches) > 1)
+
+    def _run(
+        self, call: Callable[[Job], Value], jobs: Iterator[Job], shape: Shape, several: bool
+    ) -> Iterator[Value]:
+        """The model's own code is traced in the caller's thread, on the first batch of a shape."""
+        if several and shape not in self._traced:
+            first = call(next(jobs))
+            self._traced.add(shape)
+            yield first
+        yield from side_by_side(call, jobs, self.batcher.threads(shape) if several else 1)
+
+    def _count(self, tokens: int) -> None:
+        self.calls, self.tokens_read = self.calls + 1, self.tokens_read + tokens
 
     def _halve(self, error: Exception, shape: Shape, count: int) -> None:
         self.batcher.halve(error, shape.rows if self.runner.devices else min(shape.rows, count))

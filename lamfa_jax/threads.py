@@ -1,0 +1,51 @@
+"""Runs small jitted calls side by side, since on a CPU each keeps only one core busy."""
+
+import collections
+import concurrent.futures
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import jax
+
+from lamfa_jax.devices import Devices
+
+Job, Value = TypeVar("Job"), TypeVar("Value")
+
+
+def usable_threads(devices: Devices) -> int:
+    """How many calls can run at once. Those that one thread begins take turns.
+
+    Several devices must all begin their calls in the same order. And a setting of the caller's
+    thread, such as `with jax.default_matmul_precision(...)`, would not hold in another.
+    """
+    if devices.mesh.size > 1 or not devices.on_cpu:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if (cores or 1) == 1 or _pool(1).submit(lambda: jax.config.values).result() != jax.config.values:
+        return 1
+    return cores
+
+
+def side_by_side(run: Callable[[Job], Value], jobs: Iterable[Job], count: int) -> Iterator[Value]:
+    """As `map`, on `count` threads. It takes a job only shortly before there is room for it."""
+    if count == 1:
+        yield from map(run, jobs)
+        return
+    begun = collections.deque[concurrent.futures.Future[Value]]()
+    try:
+        for job in jobs:
+            begun.append(_pool(count).submit(lambda job: jax.block_until_ready(run(job)), job))
+            if len(begun) == 2 * count:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
+    finally:
+        concurrent.futures.wait([future for future in begun if not future.cancel()])
+
+
+@functools.cache
+def _pool(count: int) -> concurrent.futures.ThreadPoolExecutor:
+    """Kept, since starting threads anew would slow every call."""
+    return concurrent.futures.ThreadPoolExecutor(count, "lamfa")
