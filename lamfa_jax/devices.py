@@ -27,6 +27,7 @@ Plain = TypeVar("Plain", bool, int, float)
 REPRODUCIBLE = {"xla_gpu_deterministic_ops": True}
 # On a CPU this compiles in half to three quarters of the time, and the code runs as fast.
 QUICKLY = {"xla_backend_optimization_level": 1}
+ACCELERATOR = 16  # Times the work that a CPU is given.
 _OUT_OF_MEMORY = re.compile(r"(?i)RESOURCE_EXHAUSTED|out of memory|can(no|')t allocate memory")
 
 

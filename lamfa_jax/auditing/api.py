@@ -27,7 +27,7 @@ from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.audit import Audit, AuditSettings
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN, make_teacher
 from lamfa_jax.teachers.language_model import LanguageModel
-from lamfa_jax.teachers.placement import mesh_of
+from lamfa_jax.teachers.placement import mesh_of, on_one_host_if_small
 from lamfa_jax.teachers.vocabulary import OMITTED, Omitted, resolve_framing
 
 PLAIN_SAMPLES = 100_000  # By default, conformance has half the error of so many plain samples...
@@ -39,6 +39,7 @@ MAX_EDGES = 10_000  # That are listed, of each kind.
 PAIRS, WALKS, BEAM = 100, 256, 256  # Each shrinks with a sample of under `PILOT_SAMPLES`.
 
 
+@on_one_host_if_small
 def audit(
     params: Any,
     apply_fn: Callable[..., Any],

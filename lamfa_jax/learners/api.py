@@ -22,7 +22,7 @@ from lamfa_jax.results.result import Result, Settings
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN as DEFAULT_MAX_LEN
 from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.language_model import LanguageModel
-from lamfa_jax.teachers.placement import mesh_of
+from lamfa_jax.teachers.placement import mesh_of, on_one_host_if_small
 from lamfa_jax.teachers.sampling import narrowed
 from lamfa_jax.teachers.teacher import Teacher
 from lamfa_jax.teachers.vocabulary import MAX_SYMBOLS, OMITTED, Omitted, resolve_framing
@@ -31,6 +31,7 @@ MAX_LEN = 4_096
 MAX_UNROLLED = 500_000  # States times `length`. Minimising so many takes half a minute.
 
 
+@on_one_host_if_small
 def extract_dfa(
     params: Any,
     apply_fn: Callable[..., Any],

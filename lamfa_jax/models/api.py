@@ -15,14 +15,13 @@ from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import DataConfig, Dataset, make_dataset
 from lamfa_jax.data.sequences import read_sequences
-from lamfa_jax.devices import choose_devices
 from lamfa_jax.models import checkpoints
 from lamfa_jax.models.config import DEFAULT_MODEL, ModelConfig, TrainConfig, suitable_model
 from lamfa_jax.models.loss import cross_entropy
 from lamfa_jax.models.networks import Architecture, count_params, language_model
-from lamfa_jax.models.next_token import NextTokenTrainer
+from lamfa_jax.models.next_token import NextTokenTrainer, step_flops
 from lamfa_jax.models.recipe import RECIPE_VERSION, Plan, make_plan
-from lamfa_jax.models.trainer import Origin, Run, train
+from lamfa_jax.models.trainer import Origin, Run, train_on
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.teachers.language_model import LanguageModel, Params
 
@@ -105,11 +104,11 @@ def fit(
     """Trains on `dataset.train`, choosing among steps and attempts by `dataset.validation`."""
     architecture = Architecture.of(model, dataset.symbols, dataset.max_len)
     plan = make_plan(config, model.preset, dataset.train)
-    devices = choose_devices(mesh)
-    trainer = functools.partial(NextTokenTrainer, architecture, plan, dataset, devices)
+    trainer = functools.partial(NextTokenTrainer, architecture, plan, dataset)
     settings = run_settings(dataset, architecture, plan)
     label = f"{dataset.name}-{model.name}-seed{plan.seed}"
-    return _trained(train(trainer, settings, label, checkpoint_dir, devices, progress))
+    flops = step_flops(architecture, plan, dataset)
+    return _trained(train_on(mesh, flops, trainer, settings, label, checkpoint_dir, progress))
 
 
 def load(folder: str | os.PathLike[str]) -> Trained:

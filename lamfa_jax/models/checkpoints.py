@@ -12,7 +12,6 @@ import hashlib
 import json
 import os
 import pathlib
-import pickle
 import re
 import shutil
 import tempfile
@@ -21,10 +20,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 
-from lamfa_jax.devices import Devices, as_first_process_says, is_first_process
+from lamfa_jax.devices import Devices
 from lamfa_jax.models.root_logger import root_logger_kept
+from lamfa_jax.one_host import as_first_process_finds
 from lamfa_jax.progress import Progress
 
 FORMAT_VERSION = 1
@@ -96,22 +95,7 @@ class Folder:
 
     def _ask(self, action: Callable[[], Value]) -> Value:
         """What `action` returns or raises in process 0."""
-        if not self.devices.spans_hosts:
-            return action()
-        value = failure = None
-        if is_first_process():
-            try:
-                value = action()
-            except (OSError, ValueError) as error:
-                failure = error
-        data = pickle.dumps((value, failure))
-        size = as_first_process_says(len(data))
-        sent = np.frombuffer(data, np.uint8) if is_first_process() else np.zeros(size, np.uint8)
-        received = multihost_utils.broadcast_one_to_all(sent).astype(np.uint8)
-        answer, failure = pickle.loads(received.tobytes())
-        if failure:
-            raise failure
-        return answer
+        return as_first_process_finds(action) if self.devices.spans_hosts else action()
 
 
 def load_finished(folder: pathlib.Path) -> Snapshot:

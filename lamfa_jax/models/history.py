@@ -10,14 +10,13 @@ import numpy as np
 from jax.sharding import Mesh
 
 from lamfa_jax.data.dataset import Dataset
-from lamfa_jax.devices import choose_devices
 from lamfa_jax.models.api import run_settings
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.config import ModelConfig, TrainConfig
 from lamfa_jax.models.networks import Architecture, language_model
-from lamfa_jax.models.next_token import NextTokenTrainer
+from lamfa_jax.models.next_token import NextTokenTrainer, step_flops
 from lamfa_jax.models.recipe import make_plan
-from lamfa_jax.models.trainer import State, train
+from lamfa_jax.models.trainer import State, train_on
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.teachers.language_model import LanguageModel, Params
 
@@ -79,10 +78,10 @@ def train_history(
     architecture = Architecture.of(model, dataset.symbols, dataset.max_len)
     plan = make_plan(config, model.preset, dataset.train)
     steps = spread_steps(plan.steps, count)
-    devices = choose_devices(mesh)
-    trainer = functools.partial(_HistoryTrainer, steps, architecture, plan, dataset, devices)
+    trainer = functools.partial(_HistoryTrainer, steps, architecture, plan, dataset)
     settings = run_settings(dataset, architecture, plan) | {"kept_steps": steps}
     label = f"watch-{dataset.name}-{model.name}-seed{plan.seed}"
-    run = train(trainer, settings, label, checkpoint_dir, devices, progress)
+    flops = step_flops(architecture, plan, dataset)
+    run = train_on(mesh, flops, trainer, settings, label, checkpoint_dir, progress)
     arrays = jax.device_put(run.snapshot.arrays)
     return History({step: arrays[str(step)] for step in steps}, language_model(architecture))

@@ -137,6 +137,14 @@ class NextTokenTrainer(Trainer):
         return corpus_loss(params, self.model, corpus, self.devices)
 
 
+def step_flops(architecture: Architecture, plan: NextTokenPlan, data: Dataset) -> float:
+    """Roughly: six for each weight and token."""
+    width, size = architecture.width, 1 + np.mean([min(len(w), data.max_len) for w in data.train])
+    layer = (12 if architecture.heads else 8) * width**2
+    weights = architecture.layers * layer + width * len(architecture.symbols)
+    return 6 * weights * float(plan.tree_prefixes or min(plan.batch_size, len(data.train)) * size)
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _take_steps(
     devices: Devices,

@@ -4,6 +4,7 @@ It sees training and validation words, and never the true language.
 """
 
 import abc
+import functools
 import math
 import os
 import pathlib
@@ -12,10 +13,12 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
+from jax.sharding import Mesh
 
-from lamfa_jax.devices import Devices, outside_callers_mesh
+from lamfa_jax.devices import Devices, choose_devices, outside_callers_mesh
 from lamfa_jax.models.checkpoints import Folder, Snapshot, reading, run_folder
 from lamfa_jax.models.recipe import Plan
+from lamfa_jax.one_host import on_first_host, too_small_to_share
 from lamfa_jax.progress import Progress
 from lamfa_jax.teachers.language_model import Params
 
@@ -103,6 +106,26 @@ class Run(NamedTuple):
     snapshot: Snapshot
     origin: Origin
     folder: pathlib.Path | None
+
+
+def train_on(
+    mesh: Mesh | None,
+    step_flops: float,
+    make_trainer: Callable[[Devices], Trainer],
+    settings: dict[str, Any],
+    label: str,
+    checkpoint_dir: str | os.PathLike[str] | None,
+    progress: Progress,
+) -> Run:
+    """As `train`, on the hosts of `mesh` if a step is worth sharing, and else on the first."""
+
+    def run(mesh: Mesh | None, progress: Progress) -> Run:
+        trainer = functools.partial(make_trainer, devices := choose_devices(mesh))
+        return train(trainer, settings, label, checkpoint_dir, devices, progress)
+
+    if too_small_to_share(step_flops, devices := choose_devices(mesh)):
+        return on_first_host(run, devices, progress)
+    return run(mesh, progress)
 
 
 def train(

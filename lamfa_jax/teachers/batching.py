@@ -7,7 +7,7 @@ import logging
 import sys
 from typing import NamedTuple
 
-from lamfa_jax.devices import Devices, says_out_of_memory
+from lamfa_jax.devices import ACCELERATOR, Devices, says_out_of_memory
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.threads import usable_threads
 
@@ -21,7 +21,6 @@ _CACHED_FLOPS = 3e8
 _CACHED_BYTES = 2**22
 _FEWEST_TOKENS = 1_500
 _FEWEST_STEPS = 128
-_ACCELERATOR = 16  # Times what a CPU is given.
 # What a compilation, a call and the least token cost, as the products that a CPU does in that time.
 _COMPILATION_FLOPS, _CALL_FLOPS, _TOKEN_FLOPS = 1e10, 1e7, 8e3
 _SHARED_FLOPS = 1e9  # XLA divides a larger batch over the cores by itself.
@@ -57,7 +56,7 @@ class Batcher:
     @property
     def scale(self) -> int:
         """The model's hardware, counted in CPUs."""
-        return self.unit * (1 if not self.devices or self.devices.on_cpu else _ACCELERATOR)
+        return self.unit * (1 if not self.devices or self.devices.on_cpu else ACCELERATOR)
 
     def width(self, tokens: int) -> int:
         """The least of the few widths of a batch that holds rows of so many tokens."""

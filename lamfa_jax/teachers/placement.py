@@ -3,16 +3,22 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 from jax.sharding import Mesh, NamedSharding
 
 from lamfa_jax.devices import Devices, choose_devices, outside_callers_mesh, says_out_of_memory
+from lamfa_jax.one_host import on_first_host, too_small_to_share
+from lamfa_jax.progress import Progress, silent
 from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.teachers.runners import JittedRunner, Runner
 from lamfa_jax.teachers.tracing import trace
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+_USUAL_TOKENS = 512  # In a batch.
 
 
 def mesh_of(params: Any, mesh: Mesh | None) -> Mesh | None:
@@ -33,6 +39,36 @@ def mesh_of(params: Any, mesh: Mesh | None) -> Mesh | None:
 def callers_mesh() -> Mesh | None:
     """That of `jax.set_mesh`, if there is one."""
     return None if (current := jax.sharding.get_mesh()).empty else current
+
+
+def on_one_host_if_small(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """For a function of `params` and `apply_fn`, with the keywords `mesh` and `progress`."""
+
+    @functools.wraps(function)
+    def wrapped(*args: Any, **kwargs: Any) -> Value:
+        def run(mesh: Mesh, progress: Progress) -> Value:
+            return function(*args, **kwargs | {"mesh": mesh, "progress": progress})
+
+        given = dict(zip(("params", "apply_fn"), args, strict=False)) | kwargs
+        devices = choose_devices(given["mesh"]) if given.get("mesh") is not None else None
+        if devices and devices.spans_hosts and _is_small(given, devices):
+            return on_first_host(run, devices, given.get("progress") or silent)
+        return function(*args, **kwargs)
+
+    return wrapped
+
+
+def _is_small(given: dict[str, Any], devices: Devices) -> bool:
+    """A model that is tied to a mesh in any way stays on it."""
+    params, apply_fn = given.get("params"), given.get("apply_fn")
+    if not callable(apply_fn) or callers_mesh() or any(map(_is_sharded, jax.tree.leaves(params))):
+        return False
+    if isinstance(apply_fn, LanguageModel) and not apply_fn.jittable:
+        return too_small_to_share(0, devices)  # Every host would do all of the model's work.
+    traced = trace(apply_fn, params, 1)
+    if not traced or traced.mesh is not None:
+        return False
+    return too_small_to_share(traced.flops_per_token * _USUAL_TOKENS, devices)
 
 
 def place(params: Any, apply_fn: Callable[..., Any], mesh: Mesh | None) -> Runner:

@@ -7,9 +7,11 @@ import json
 import pathlib
 import sys
 import traceback
+from unittest import mock
 
 import pytest
 
+from lamfa_jax import one_host
 from lamfa_jax.cli import hosts
 from lamfa_jax.cli.main import main
 from lamfa_jax.devices import all_hosts
@@ -50,14 +52,21 @@ def all_stop_if_one_cannot_go_on(_):
         team.start("the same", lambda: int("a full disk"))
 
 
+def shared(check):
+    """The check, with even the smallest model divided over the hosts."""
+    return mock.patch.object(one_host, "LEAST_FLOPS", 0)(check)
+
+
 TWO_PROCESSES = {
     "command": command,
     "start": all_stop_if_one_cannot_go_on,
-    "extraction": lambda _: extraction.same_result_with_each_batch_divided(all_hosts()),
-    "clock": lambda _: extraction.the_first_process_reads_the_clock(),
+    "extraction": shared(lambda _: extraction.same_result_with_each_batch_divided(all_hosts())),
+    "clock": shared(lambda _: extraction.the_first_process_reads_the_clock()),
+    "small model": lambda _: extraction.a_small_model_is_left_to_the_first_process(),
     "k-means": lambda _: kernels.same_clustering_from_a_share_on_each_device(all_hosts()),
     "counts": lambda _: kernels.same_counts_from_a_share_on_each_device(all_hosts()),
-    "training": training.on_two_hosts,
+    "training": shared(training.on_two_hosts),
+    "small network": lambda _: training.a_small_network_is_left_to_the_first_process(),
     "alone": lambda _: extraction.a_process_may_call_alone(),
 }
 

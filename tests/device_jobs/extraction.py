@@ -1,6 +1,7 @@
 """Extraction over several devices. Each check asserts, in a process that has them."""
 
 import time
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ import pytest
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from lamfa_jax import DFA, LanguageModel, extract_dfa
+from lamfa_jax import DFA, LanguageModel, audit, extract_dfa, one_host
 from lamfa_jax.devices import Devices, all_hosts
 from lamfa_jax.teachers.batching import Batcher
 from lamfa_jax.teachers.runners import JittedRunner
@@ -149,6 +150,19 @@ def the_first_process_reads_the_clock():
 
     assert run(late_process=1).stop_reason == "converged"
     assert run(late_process=0).stop_reason == "time_limit"
+
+
+def a_small_model_is_left_to_the_first_process():
+    (params, model), stages = automaton_network(), []
+    given = {"mesh": all_hosts(), "progress": lambda *step: stages.append(step), "max_len": 8}
+    with mock.patch.object(one_host, "_PULSE", 0):  # The other sits through many signs of life.
+        assert extract_dfa(params, model, **given).dfa.difference(DIV3) is None
+    assert type(audit(params, model, DIV3, **given)).__name__ == "Audit"
+    assert bool(stages) == (jax.process_index() == 0)
+    with pytest.raises(ValueError, match="NaN"):
+        extract_dfa(params | {"head": params["head"] * np.nan}, model, **given)
+    with pytest.raises(Exception, match="process 0 failed" if jax.process_index() else "by zero"):
+        extract_dfa(params, model, mesh=all_hosts(), progress=lambda *step: 1 / 0)
 
 
 def a_process_may_call_alone():

@@ -93,6 +93,13 @@ def opens_on_one_device(folder):
     assert loss == pytest.approx(reused.train_loss, rel=1e-4)
 
 
+def a_small_network_is_left_to_the_first_process():
+    stages = []
+    left = fit(DATA, LSTM, CONFIG, None, lambda *step: stages.append(step), mesh=all_hosts())
+    assert bool(stages) == (jax.process_index() == 0)
+    assert_same(left, fit(DATA, LSTM, CONFIG))
+
+
 def on_two_hosts(folder):
     """Each process has a folder of its own in `folder`, as if it shared no disk."""
     mesh, first = all_hosts(), jax.process_index() == 0
