@@ -11,7 +11,8 @@ import jax
 
 from lamfa_jax.devices import Devices
 
-Job, Value = TypeVar("Job"), TypeVar("Value")
+Job = TypeVar("Job")
+Value = TypeVar("Value")
 
 
 def usable_threads(devices: Devices) -> int:
@@ -22,10 +23,9 @@ def usable_threads(devices: Devices) -> int:
     """
     if devices.mesh.size > 1 or not devices.on_cpu:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if (cores or 1) == 1 or _pool(1).submit(lambda: jax.config.values).result() != jax.config.values:
+    if _pool(1).submit(lambda: jax.config.values).result() != jax.config.values:
         return 1
-    return cores
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def side_by_side(run: Callable[[Job], Value], jobs: Iterable[Job], count: int) -> Iterator[Value]:

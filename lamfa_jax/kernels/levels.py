@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from lamfa_jax.kernels.prefix_tree import PrefixTree
-from lamfa_jax.teachers.batching import is_out_of_memory
+from lamfa_jax.teachers.batching import TOKEN_FLOPS, is_out_of_memory
 from lamfa_jax.teachers.language_model import Cache
 from lamfa_jax.teachers.outputs import Answer
 from lamfa_jax.teachers.teacher import Outputs, Step, Teacher
 
 MAX_CACHE_BYTES = 2**27  # On a CPU. Below the first level that needs more, prefixes are read anew.
+STEP_COMPILATION_FLOPS = 4e10  # What a CPU does in the second that compiling a step takes.
 
 
 def cached_rows(teacher: Teacher) -> int:
@@ -20,15 +21,28 @@ def cached_rows(teacher: Teacher) -> int:
     return fitting if teacher.runner.stepper else 0
 
 
+def cache_may_pay(teacher: Teacher, num_samples: int, known: PrefixTree | None) -> bool:
+    """Whether reading whole rows for each prefix could cost more than compiling the step."""
+    longest = teacher.max_len if known is None else known.depth[-1]
+    widths = np.arange(longest + 1) * np.log(teacher.num_symbols)
+    prefixes = np.exp(np.minimum(widths, np.log(num_samples))).sum()
+    rereading = prefixes * teacher.batcher.longest * max(teacher.flops_per_token, TOKEN_FLOPS)
+    return teacher.runner.devices is None or rereading >= STEP_COMPILATION_FLOPS
+
+
 class LevelReader:
     """Carries the model's cache while that fits. From then on, it reads what `known` lacks."""
 
     def __init__(
-        self, teacher: Teacher, expired: Callable[[], bool], known: PrefixTree | None
+        self,
+        teacher: Teacher,
+        expired: Callable[[], bool],
+        known: PrefixTree | None,
+        carry: bool = True,
     ) -> None:
         self._teacher = teacher
         self._expired = expired
-        self._stepper = _Stepper(teacher) if cached_rows(teacher) else None
+        self._stepper = _Stepper(teacher) if carry and cached_rows(teacher) else None
         self._known = known
         self._twins = np.zeros(1, np.intp)  # Each node's number in `known`, or -1.
 
@@ -117,7 +131,7 @@ class _Stepper:
             return (above[first], above[second]), rows[picked], tokens[start + picked]
 
         answers = teacher.steps(map(job, starts, starts[1:]), size, several=len(starts) > 3)
-        for (last, cache), count in zip(answers, np.diff(starts), strict=True):
+        for (last, cache), count in zip(answers, np.diff(starts).tolist(), strict=True):
             if keep:
                 self._caches.append(cache)
             yield last, count

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lamfa_jax.kernels.levels import LevelReader
+from lamfa_jax.kernels.levels import LevelReader, cache_may_pay
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.teachers.sampling import sample_levels
@@ -57,7 +57,7 @@ def sample_tree(
             width, out_of_nodes = max(1, (max_nodes - total) // 4), True
         return width
 
-    read = LevelReader(teacher, expired, known).read
+    read = LevelReader(teacher, expired, known, cache_may_pay(teacher, num_samples, known)).read
     for depth, level in enumerate(sample_levels(rng, read, num_samples, teacher.max_len, room)):
         symbols = level.words[:, -1].copy() if depth else np.zeros(1, np.int32)
         depths = np.full(len(symbols), depth)

@@ -73,8 +73,11 @@ class NextTokenTrainer(Trainer):
     def initial(self, attempt: int) -> tuple[Params, Any]:
         bits = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
         key = jax.random.wrap_key_data(jnp.asarray(bits), impl="threefry2x32")
-        params = scale_positions(init_params(key, self.architecture), self.plan)
-        return self.devices.replicate((params, make_optimizer(self.plan).init(params)))
+        params = scale_positions(jax.device_get(init_params(key, self.architecture)), self.plan)
+        # Our optimisers start from zeros, which JAX would compile for, shape by shape.
+        state = jax.eval_shape(make_optimizer(self.plan).init, params)
+        zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state)
+        return self.devices.replicate((params, zeros))
 
     def descend(self, state: State, count: int) -> tuple[Params, Any, float]:
         """Halves what is read at once until it fits in memory. Each step's gradient stays whole."""

@@ -22,7 +22,7 @@ _CACHED_BYTES = 2**22
 _FEWEST_TOKENS = 1_500
 _FEWEST_STEPS = 128
 # What a compilation, a call and the least token cost, as the products that a CPU does in that time.
-_COMPILATION_FLOPS, _CALL_FLOPS, _TOKEN_FLOPS = 1e10, 1e7, 8e3
+_COMPILATION_FLOPS, _CALL_FLOPS, TOKEN_FLOPS = 1e10, 1e7, 8e3
 _SHARED_FLOPS = 1e9  # XLA divides a larger batch over the cores by itself.
 _MOST_THREADS = 4  # More would wait for Python's lock.
 
@@ -75,7 +75,7 @@ class Batcher:
             return Shape(self._limited(LARGE_BATCH, widths[0]), widths[0])
         while widths[-1] < self.longest:
             widths.append(self.width(widths[-1] + 1))
-        flops = max(self.flops_per_token, _TOKEN_FLOPS) / self.scale
+        flops = max(self.flops_per_token, TOKEN_FLOPS) / self.scale
 
         def cost(shape: Shape) -> int:
             return -(-count // shape.rows) * int(shape.rows * shape.tokens * flops + _CALL_FLOPS)

@@ -47,7 +47,8 @@ def on_one_host_if_small(function: Callable[Arguments, Value]) -> Callable[Argum
     @functools.wraps(function)
     def wrapped(*args: Any, **kwargs: Any) -> Value:
         def run(mesh: Mesh, progress: Progress) -> Value:
-            return function(*args, **kwargs | {"mesh": mesh, "progress": progress})
+            kwargs.update(mesh=mesh, progress=progress)
+            return function(*args, **kwargs)
 
         given = dict(zip(("params", "apply_fn"), args, strict=False)) | kwargs
         devices = choose_devices(given["mesh"]) if given.get("mesh") is not None else None

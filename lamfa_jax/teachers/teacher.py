@@ -138,7 +138,9 @@ class Teacher:
         self._count(len(tokens))
         return self.runner.step(self.vocabulary, caches, rows, tokens)
 
-    def steps(self, jobs: Iterator[Step], rows: int, several: bool) -> Iterator[tuple[Answer, Cache]]:
+    def steps(
+        self, jobs: Iterator[Step], rows: int, several: bool
+    ) -> Iterator[tuple[Answer, Cache]]:
         """The same for the batches of one level, each of at most so many `rows`."""
 
         def counted(job: Step) -> Step:

@@ -16,6 +16,7 @@ from lamfa_jax.cli import hosts
 from lamfa_jax.cli.main import main
 from lamfa_jax.devices import all_hosts
 from tests.device_jobs import extraction, kernels, training
+from tests.teachers.teaching import always_carrying
 
 RUN = ["run", "--dataset=end0", "--model=lstm", "--steps=300", "--num_strings=500", "--restarts=0"]
 RUN += ["--num_samples=1000", "--sample_max_len=8"]
@@ -74,7 +75,8 @@ if __name__ == "__main__":
     folder, endings = pathlib.Path(sys.argv[1]), {}
     for name, check in (TWO_PROCESSES if sys.argv[2:] else FOUR_DEVICES).items():
         try:
-            check(folder)
+            with always_carrying():
+                check(folder)
             endings[name] = "passed"
         except (Exception, pytest.fail.Exception):
             endings[name] = traceback.format_exc()

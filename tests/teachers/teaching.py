@@ -1,12 +1,14 @@
 """Small models, and short ways to a teacher and a sample."""
 
 import contextlib
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from lamfa_jax import DFA, LanguageModel
+from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.sampler import sample_tree
 from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.vocabulary import OMITTED, resolve_framing
@@ -20,6 +22,12 @@ def teacher_of(apply_fn, params=None, symbols=None, max_len=30, prompt=()):
     return make_teacher(params, apply_fn, symbols, framing, max_len)
 
 
+def always_carrying():
+    """So that even a tiny model's cache is used."""
+    return mock.patch.object(levels, "STEP_COMPILATION_FLOPS", 0)
+
+
+@always_carrying()
 def draw(teacher, n, seed=0, max_nodes=10**6):
     return sample_tree(np.random.default_rng(seed), teacher, n, max_nodes=max_nodes)
 

@@ -1,13 +1,19 @@
 """What the model is asked: batch sizes, memory, and answers that are not asked for twice."""
 
+import dataclasses
+import os
+import threading
+
 import jax
 import numpy as np
 import pytest
 
 from lamfa_jax import LanguageModel, extract_dfa
+from lamfa_jax.devices import choose_devices
 from lamfa_jax.kernels import levels
 from lamfa_jax.kernels.sampler import sample_tree
-from lamfa_jax.teachers import runners
+from lamfa_jax.teachers import batching, runners
+from lamfa_jax.threads import usable_threads
 from tests.playing import names, table_model, walk_tables
 from tests.teachers.teaching import PARITY, compilations, draw, recurrent_model, teacher_of
 
@@ -133,6 +139,48 @@ def test_a_cache_is_stepped_in_one_shape():
         draw(teachers[1], 50, seed=1)
     assert teachers[0].calls - before > len(tree.levels) + 4
     assert sum("step" in name for name in compiled) == 1
+
+
+@pytest.mark.parametrize(("flops", "steps"), [(1e3, False), (1e8, True)])
+def test_a_step_is_compiled_only_if_that_may_pay(flops, steps):
+    params, _, stepping = recurrent_model()
+    teacher = teacher_of(dataclasses.replace(stepping, flops_per_token=flops), params, max_len=4)
+    with compilations() as compiled:
+        sample_tree(np.random.default_rng(0), teacher, 100, max_nodes=10**6)
+    assert any("step" in name for name in compiled) == steps
+
+
+def test_the_context_of_a_plain_function_is_found_with_one_compilation():
+    apply = lambda table, tokens: table[tokens] + table[: tokens.shape[1]]  # noqa: E731
+    with compilations() as compiled:
+        assert teacher_of(apply, np.eye(13, dtype="f"), max_len=None).max_len == 12
+    assert len(compiled) == 1
+
+
+@pytest.mark.parametrize("stepped", [False, True])
+def test_batches_on_several_threads_give_what_one_thread_gives(monkeypatch, stepped):
+    params, *models = recurrent_model()
+    model, seen = dataclasses.replace(models[stepped], flops_per_token=2e5), []
+    rng, original = np.random.default_rng(0), runners.JittedRunner._split
+    words, lengths = rng.integers(3, size=(300, 7)), rng.integers(8, size=300)
+    noting = lambda *args: seen.append(threading.get_ident()) or original(*args)  # noqa: E731
+    monkeypatch.setattr(runners.JittedRunner, "_split", noting)
+    found = []
+    for count in (1, 3):
+        monkeypatch.setattr(batching, "usable_threads", lambda devices, count=count: count)
+        teacher = teacher_of(model, params, max_len=7)
+        tree = draw(teacher, 3_000).tree
+        found.append([tree.probs, tree.features, list(teacher.read(words, lengths)), teacher.calls])
+        assert (len(set(seen)) > 1) == (count > 1)
+    np.testing.assert_equal(*found)
+
+
+def test_a_setting_of_the_caller_s_thread_keeps_the_work_in_it(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 1}, raising=False)
+    devices = choose_devices(jax.sharding.Mesh(jax.devices("cpu")[:1], ("batch",)))
+    assert usable_threads(devices) == 2
+    with jax.default_matmul_precision("bfloat16"):
+        assert usable_threads(devices) == 1
 
 
 def test_a_cheap_model_reads_words_of_any_number_and_length_in_one_shape():
