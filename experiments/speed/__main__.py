@@ -2,6 +2,7 @@
 
     python -m experiments.speed --tables=lloyd,peak
     python -m experiments.speed --checkpoint_dir=FOLDER --page=runs/speed.md
+    python -m experiments.speed --tables=cold,command --baseline=SOURCE_OF_ANOTHER_VERSION
 
 Every row is a new process, with JAX's compile cache off and each library at its default number of
 threads. Imports and loading come before the first call. Memory is the process's peak.
@@ -18,11 +19,15 @@ from pathlib import Path
 import numpy as np
 
 from experiments import markdown, program
-from experiments.speed import measuring, ours, peers
+from experiments.speed import commands, measuring, ours, peers
 from experiments.speed.measuring import Job, isolated
 
 LANGUAGES = ("parity0", "mdY")
 _LLOYD_STEPS, _STATES_K = 20, 48
+_HOSTS_RUNS = (
+    "--dataset=mdY --model=lstm --restarts=0",
+    "--dataset=mdY --model=gpt_nano --batch_size=1000 --steps=50 --restarts=0",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,9 +35,13 @@ class Setup:
     network: Callable[[str], Path]  # The folder of a language's trained GPT-nano.
     scratch: Path
     repeats: int
+    sources: Mapping[str, Path]  # Of the versions to compare, ours last.
 
     def table(self, jobs: Mapping[str, Job]) -> str:
         return markdown.table(measuring.COLUMNS, measuring.rows(jobs, self.repeats))
+
+    def in_turns(self, runs: Mapping[str, Callable[[], float]]) -> str:
+        return markdown.table(commands.COLUMNS, commands.rows(runs, self.repeats))
 
 
 def machine(setup: Setup) -> str:
@@ -90,6 +99,30 @@ def extraction(setup: Setup) -> str:
     return setup.table(jobs)
 
 
+def cold(setup: Setup) -> str:
+    """A process's first `extract_dfa` on mdY: from a plain function, then with the model's cache."""
+    run, sources = partial(commands.first_extraction, folder=setup.network("mdY")), setup.sources
+    return "\n\n".join(
+        setup.in_turns({name: partial(run, x, cache=cache) for name, x in sources.items()})
+        for cache in (False, True)
+    )
+
+
+def command(setup: Setup) -> str:
+    """The README's first command, training included."""
+    run = partial(commands.lamfa_run, flags=["--dataset=parity0", "--model=gpt_nano"])
+    return setup.in_turns({name: partial(run, source) for name, source in setup.sources.items()})
+
+
+def hosts(setup: Setup) -> str:
+    """`lamfa run` on this one machine: an LSTM left to process 0, then a GPT that both train."""
+    run = partial(commands.lamfa_run, commands.OURS)
+    return "\n\n".join(
+        setup.in_turns({f"processes: {n}": partial(run, flags.split(), n) for n in (1, 2)})
+        for flags in _HOSTS_RUNS
+    )
+
+
 def scale(setup: Setup) -> str:
     """`extract_dfa` on mdY, with more and more samples."""
     job = partial(ours.extraction, setup.network("mdY"))
@@ -109,10 +142,8 @@ def peak(setup: Setup) -> str:
     return markdown.table(["kernel", "GFLOP/s", "share of the peak"], rows)
 
 
-TABLES = {
-    table.__name__: table
-    for table in (machine, sampling, lloyd, hidden_states, extraction, scale, wide, peak)
-}
+_OF_CALLS = (sampling, lloyd, hidden_states, extraction, scale, wide, peak)
+TABLES = {table.__name__: table for table in (machine, *_OF_CALLS, cold, command, hosts)}
 
 
 def main(args: Sequence[str]) -> None:
@@ -120,14 +151,18 @@ def main(args: Sequence[str]) -> None:
     parser.add_argument("--repeats", type=program.at_least(1), default=3, help="Fewest warm runs.")
     parser.add_argument("--checkpoint_dir", type=Path, help="Keeps networks for the next run.")
     parser.add_argument("--page", type=Path, help="A page whose marked regions get the tables.")
+    parser.add_argument("--baseline", type=Path, help="The source of a version to compare with.")
     flags = parser.parse_args(args)
+    if flags.baseline and not (flags.baseline / "lamfa_jax").is_dir():
+        raise ValueError(f"--baseline must have a folder lamfa_jax, and {flags.baseline} has none")
+    sources = ({"baseline": flags.baseline} if flags.baseline else {}) | {"ours": commands.OURS}
     if flags.page:
         markdown.open_page(flags.page, flags.tables)
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # For the jobs' processes.
     with tempfile.TemporaryDirectory() as scratch:
         network = cache(lambda name: isolated(ours.train, name, flags.checkpoint_dir or scratch))
         for name in flags.tables:
-            table = TABLES[name](Setup(network, Path(scratch), flags.repeats))
+            table = TABLES[name](Setup(network, Path(scratch), flags.repeats, sources))
             text = "\n\n".join(filter(None, [TABLES[name].__doc__, table]))
             print(f"## {name}\n\n{text}\n", flush=True)
             if flags.page:

@@ -88,7 +88,7 @@ def lloyd_steps(file: Path, k: int, steps: int) -> Work:
     )
 
 
-def extraction(folder: Path, count: int = SAMPLES, cache: bool = True) -> Work:
+def extraction(folder: Path, count: int | None = None, cache: bool = True) -> Work:
     """Without its `cache`, the model is a plain function, which does not tell its context."""
     trained = load(folder)
     model = trained.apply_fn

@@ -8,7 +8,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 from experiments import markdown, program
-from experiments.speed import measuring, peers, plain
+from experiments.speed import commands, measuring, peers, plain
 from lamfa_jax.models.networks import Architecture, init_params, language_model
 from tests.experiments.jobs import logging_job
 from tests.playing import step_probs
@@ -81,6 +81,18 @@ def test_jobs_take_turns(tmp_path):
 
 def test_a_job_is_not_charged_with_the_memory_of_its_parent():
     assert 0 < measuring.isolated(program.peak_bytes) < program.peak_bytes() / 2
+
+
+def test_a_command_is_that_of_the_version_that_is_named(tmp_path):
+    (tmp_path / "experiments").mkdir()
+    (tmp_path / "experiments/__init__.py").touch()
+    (tmp_path / "experiments/main.py").write_text("import sys; sys.exit(sys.argv[1] != '--own')")
+    assert commands.lamfa_run(tmp_path, ["--own"], processes=2) > 0
+    with pytest.raises(ValueError, match="failed"):
+        commands.lamfa_run(tmp_path, ["--other"])
+    seconds = iter([4, 1, 2, 3, 9, 2]).__next__
+    rows = list(commands.rows({"old": seconds, "new": seconds}, turns=3))
+    assert rows == [["old", "4 s (2 s – 9 s)", "1.00"], ["new", "2 s (1 s – 3 s)", "0.50"]]
 
 
 def test_a_page_keeps_all_but_the_measured_regions(tmp_path):
