@@ -100,7 +100,7 @@ def extraction(setup: Setup) -> str:
 
 
 def cold(setup: Setup) -> str:
-    """A process's first `extract_dfa` on mdY: from a plain function, then with the model's cache."""
+    """A process's first `extract_dfa` on mdY: from a plain function, then with its cache."""
     run, sources = partial(commands.first_extraction, folder=setup.network("mdY")), setup.sources
     return "\n\n".join(
         setup.in_turns({name: partial(run, x, cache=cache) for name, x in sources.items()})

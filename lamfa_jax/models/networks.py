@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from lamfa_jax.devices import QUICKLY
 from lamfa_jax.models.config import ModelConfig
 from lamfa_jax.models.gpt import GPT
 from lamfa_jax.models.recurrent import RecurrentNetwork
@@ -48,7 +47,7 @@ def _module(shape: Architecture) -> GPT | RecurrentNetwork:
     return RecurrentNetwork(shape.family, shape.width, shape.layers, vocab_size, vocab_size, START)
 
 
-@functools.partial(jax.jit, static_argnums=1, compiler_options=QUICKLY)
+@functools.partial(jax.jit, static_argnums=1)
 def init_params(key: jax.Array, architecture: Architecture) -> Params:
     """Untrained parameters."""
     return _module(architecture).init(key, jnp.full((1, 1), START))

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from lamfa_jax.data.dataset import Dataset
-from lamfa_jax.devices import Devices, says_out_of_memory
+from lamfa_jax.devices import QUICKLY, Devices, says_out_of_memory
 from lamfa_jax.models.batches import Batch, choose_batches
 from lamfa_jax.models.checkpoints import Snapshot
 from lamfa_jax.models.corpus import Corpus, Text, entropy, maximal_words
@@ -29,6 +29,7 @@ FLOOR_SLACK = 0.01  # Nats per string.
 TIE_NATS = 1.5  # Over all the validation words, which matters only when they are few.
 
 _log = logging.getLogger(__name__)
+_init_params = jax.jit(init_params, static_argnums=1, compiler_options=QUICKLY)
 
 
 class NextTokenTrainer(Trainer):
@@ -73,7 +74,7 @@ class NextTokenTrainer(Trainer):
     def initial(self, attempt: int) -> tuple[Params, Any]:
         bits = np.random.SeedSequence([self.plan.seed, attempt]).generate_state(2)
         key = jax.random.wrap_key_data(jnp.asarray(bits), impl="threefry2x32")
-        params = scale_positions(jax.device_get(init_params(key, self.architecture)), self.plan)
+        params = scale_positions(jax.device_get(_init_params(key, self.architecture)), self.plan)
         # Our optimisers start from zeros, which JAX would compile for, shape by shape.
         state = jax.eval_shape(make_optimizer(self.plan).init, params)
         zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state)
