@@ -1,79 +1,150 @@
-"""What distilgpt2 and gpt2 write after a few lines in one format, checked by plain sampling.
+"""The formats of SmolLM2's and GPT-2's answers, checked against strings and against `generate`.
 
-python -m experiments.hf_formats --out_dir=runs/hf
+python -m experiments.hf_formats --tables=formats --out_dir=runs/hf
+python -m experiments.hf_formats --tables=generate --formats=version,json --temperature=0.7
 """
 
+import argparse
+import copy
 import json
+import math
 import re
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from experiments import markdown, program
-from lamfa_jax import Result, load_result
+from experiments.hf_prompts import HELD_OUT, TASKS
+from lamfa_jax import audit, extract_dfa, from_hf, load_result
 
-PROMPTS = {
-    "times": "09:41 17:05 23:58 06:30 12:17 20:44 03:09 14:52",
-    "dates": "2019-03-14 2004-11-02 1998-07-25 2013-01-30 2008-09-09 2016-12-21 "
-    "2001-05-17 2011-08-06",
-    "versions": "v1.4.2 v2.0.11 v0.9.7 v3.12.0 v1.8.5 v4.2.1 v2.7.3 v0.3.14",
-    "prices": "$4.99 $12.50 $7.25 $130.00 $0.89 $58.75 $21.40 $9.10",
-}
-_BATCH = 100
-_MOST_TOKENS = 24
+MODELS = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2": "openai-community/gpt2"}
+_LONGEST = 120
+_BATCH, _MOST_TOKENS = 64, 24
+_Z = 1.96
 
 
-def plain_samples(model_name: str, prompt: str, count: int) -> list[str | None]:
-    """Next lines from the whole vocabulary, by transformers alone. None if one never ends."""
+def by_command(model: str, name: str, flags: argparse.Namespace) -> list[object]:
+    task, folder = TASKS[name], flags.out_dir / f"{model}-{name}"
+    flags.out_dir.mkdir(parents=True, exist_ok=True)
+    (talk := folder.with_suffix(".json")).write_text(json.dumps(task.messages()), "utf-8")
+    asked = f"--prompt={task.plain()}" if model == "gpt2" else f"--messages={talk}"
+    given = [f"--{key}={value}" for key, value in _decoding(flags).items()]
+    given += [f"--hf_model={MODELS[model]}", asked, f"--out_dir={folder}", f"--seed={flags.seed}"]
+    cost = program.cost_of_lamfa("extract", *given)
+    result: Any = load_result(folder)
+    regex = "(?!)" if result.regex is None else result.regex
+    wrong = [
+        x
+        for x in (*task.inside, *task.outside)
+        if bool(re.fullmatch(regex, x)) != (x in task.inside)
+    ]
+    covers = "" if result.regex is None else f"{result.fit.coverage:.1%}"
+    shown = "no format" if result.regex is None else f"`{regex}`"
+    verdict = "right" if not wrong and len(regex) <= _LONGEST else f"wrong on {wrong}"
+    return [model, name + " (held out)" * (name in HELD_OUT), shown, covers, verdict, *cost]
+
+
+def generated(
+    model: Any, tokenizer: Any, text: str, count: int, settings: dict[str, Any], *, cached: bool
+) -> tuple[list[str | None], float]:
+    """Answers by transformers alone, None where one does not end, and the seconds for each.
+
+    If `cached`, the prompt is read once, and its keys and values copied to each row.
+    """
+    import torch
+
+    began, answers = time.perf_counter(), list[str | None]()
+    ids, end = torch.tensor([tokenizer.encode(text)]), tokenizer.eos_token_id
+    with torch.no_grad():
+        past = model(ids[:, :-1], use_cache=True) if cached else None
+    for _ in range(math.ceil(count / _BATCH)):
+        rows, more = ids.expand(_BATCH, -1), {}
+        if past is not None:
+            name = "cache" if "cache" in past else "past_key_values"
+            more[name] = copy.deepcopy(past[name])
+            more[name].batch_repeat_interleave(_BATCH)
+        whole = model.generate(
+            rows, attention_mask=torch.ones_like(rows), pad_token_id=end, **settings, **more
+        )
+        for row in whole[:, ids.shape[1] :].tolist():
+            answer = tokenizer.decode(row, skip_special_tokens=True)
+            if "stop_strings" in settings:
+                answer, stopped, _ = answer.removeprefix(" ").partition("\n")
+                row += [end] * bool(stopped)
+            answers.append(answer if end in row else None)
+    return answers, (time.perf_counter() - began) / len(answers)
+
+
+def beside_generate(model_name: str, name: str, flags: argparse.Namespace) -> list[object]:
+    """The time of `generate` is that of one answer, times the answers that ±1 point takes."""
     import transformers
 
-    transformers.set_seed(0)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model_name)
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(model_name, use_safetensors=True)
-    inputs, lines = tokenizer(prompt, return_tensors="pt"), []
-    unpruned = {"do_sample": True, "top_k": 0, "top_p": 1.0, "temperature": 1.0}
-    until = {"max_new_tokens": _MOST_TOKENS, "stop_strings": "\n", "tokenizer": tokenizer}
-    for start in range(0, count, _BATCH):
-        size, pad = min(_BATCH, count - start), tokenizer.eos_token_id
-        rows = model.generate(
-            **inputs, **unpruned, **until, num_return_sequences=size, pad_token_id=pad
+    transformers.set_seed(flags.seed)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(MODELS[model_name])
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODELS[model_name], dtype="float32")
+    task, decoding = TASKS[name], _decoding(flags)
+    settings = {"do_sample": True, "top_k": 0, "max_new_tokens": _MOST_TOKENS} | decoding
+    if model_name == "gpt2":  # `generate` would take a closing space for a whole token.
+        asked: dict[str, Any] = {"prompt": task.plain()}
+        text, settings = (
+            task.plain().rstrip(),
+            settings | {"stop_strings": "\n", "tokenizer": tokenizer},
         )
-        for text in tokenizer.batch_decode(rows[:, inputs.input_ids.shape[1] :]):
-            line, ended, _ = text.replace(tokenizer.eos_token, "\n").partition("\n")
-            lines.append(line if ended else None)
-    return lines
+    else:
+        asked = {"messages": task.messages()}
+        text = tokenizer.apply_chat_template(
+            task.messages(), tokenize=False, add_generation_prompt=True
+        )
+    result = extract_dfa(*from_hf(model, tokenizer, **asked, **decoding), seed=flags.seed)
+    if result.regex is None:
+        return [model_name, name, "no format", *[""] * 5]
+    began = time.perf_counter()
+    found = audit(
+        *from_hf(model, tokenizer, **asked, **decoding), result.regex, seed=flags.seed + 1
+    )
+    ours = time.perf_counter() - began
+    answers, cached = generated(model, tokenizer, text, flags.samples, settings, cached=True)
+    _, plain = generated(model, tokenizer, text, _BATCH, settings, cached=False)
+    share = sum(x is not None and bool(re.fullmatch(result.regex, x)) for x in answers) / len(
+        answers
+    )
+    variance = found.conformance * (1 - found.conformance)
+    needed = max(variance * (_Z / 0.01) ** 2, 3 / 0.01)  # By the rule of three, if none breaks it.
+    low, high = found.conformance_interval
+    return [
+        *(model_name, name, f"{result.fit.coverage:.1%}"),
+        f"{found.conformance:.1%} ({low:.1%} to {high:.1%})",
+        f"{share:.1%} ± {_Z * math.sqrt(variance / len(answers)):.1%}",
+        *(f"{seconds:.0f}" for seconds in (ours, needed * plain, needed * cached)),
+    ]
 
 
-def measure(model: str, name: str, out_dir: Path, samples: int, seed: int) -> list[object]:
-    prompt = "".join(line + "\n" for line in PROMPTS[name].split())
-    folder = out_dir / f"{Path(model).name}-{name}"
-    flags = f"--hf_model={model}", f"--prompt={prompt}", f"--out_dir={folder}", f"--seed={seed}"
-    cost = program.cost_of_lamfa("extract", *flags)
-    file = out_dir / f"{folder.name}-{samples}-samples.json"
-    if not file.exists():
-        file.write_text(json.dumps(plain_samples(model, prompt, samples)), "utf-8")
-    lines, result = json.loads(file.read_text("utf-8")), load_result(folder)
-    assert isinstance(result, Result)
-    regex = "(?!)" if result.regex is None else result.regex
-    covered = sum(line is not None and bool(re.fullmatch(regex, line)) for line in lines)
-    shares = f"{covered / len(lines):.1%}", f"{result.fit.coverage:.1%}"
-    return [Path(model).name, name, f"`{regex}`", result.dfa.num_states, *shares, *cost]
+def _decoding(flags: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(flags, name) for name in ("temperature", "top_k", "top_p")}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def main(args: Sequence[str]) -> None:
-    parser = program.parser(__doc__)
-    program.add_list(parser, "--formats", PROMPTS)
+    parser = program.parser(__doc__, ("formats", "generate"))
+    program.add_list(parser, "--formats", TASKS)
+    program.add_list(parser, "--models", MODELS)
     add = parser.add_argument
-    add("--models", type=program.listed, default="distilbert/distilgpt2", help="Names on the hub.")
-    add("--out_dir", type=Path, default="runs/hf", help="Gets the results and the plain samples.")
-    add("--samples", type=program.at_least(1), default=1_000, help="From the unpruned model.")
-    add("--seed", type=program.at_least(0), default=0, help="Of the extraction.")
+    add("--out_dir", type=Path, default="runs/hf", help="Gets the results.")
+    add("--samples", type=program.at_least(1), default=512, help="From `generate`.")
+    add("--seed", type=program.at_least(0), default=0)
+    for name, kind in (("temperature", float), ("top_k", int), ("top_p", float)):
+        add(f"--{name}", type=kind)
     flags = parser.parse_args(args)
-    settings = flags.out_dir, flags.samples, flags.seed
-    rows = (measure(model, name, *settings) for model in flags.models for name in flags.formats)
-    columns = ["model", "format", "regex", "states", "covers", "reported", *program.COSTS]
-    markdown.show("Formats", columns, rows)
+    cases = [(model, name, flags) for model in flags.models for name in flags.formats]
+    if "formats" in flags.tables:
+        columns = ["model", "format", "regex", "covers", "strings", *program.COSTS]
+        markdown.show("Formats", columns, (by_command(*case) for case in cases))
+    if "generate" in flags.tables:
+        columns = ["model", "format", "coverage", "audit", "generate"]
+        columns += ["audit s", "generate s", "with a cached prompt"]
+        markdown.show("Beside generate", columns, (beside_generate(*case) for case in cases))
 
 
 if __name__ == "__main__":

@@ -11,20 +11,22 @@ import numpy as np
 from jax.sharding import Mesh
 
 from lamfa_jax.auditing import violations, world_model
+from lamfa_jax.auditing.answers import audit_answers
 from lamfa_jax.auditing.options import AuditOptions
 from lamfa_jax.auditing.probes import probe_layers
 from lamfa_jax.auditing.rule import make_rule
 from lamfa_jax.auditing.subject import Subject
-from lamfa_jax.auditing.tally import MAX_PREFIXES, Tally
+from lamfa_jax.auditing.tally import MAX_EDGES, MAX_PREFIXES, Tally
 from lamfa_jax.auditing.walk import REPLICATES, count_prefixes, walk
 from lamfa_jax.checks import check_count
 from lamfa_jax.devices import choose_devices
 from lamfa_jax.kernels.levels import cached_rows
-from lamfa_jax.learners.api import MAX_LEN, longest_prefix
+from lamfa_jax.learners.api import MAX_LEN, is_as_made, longest_prefix
 from lamfa_jax.learners.limits import Limits
 from lamfa_jax.learners.options import MAX_BATCH
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.audit import Audit, AuditSettings
+from lamfa_jax.teachers.huggingface.writer import Writer
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN, make_teacher
 from lamfa_jax.teachers.language_model import LanguageModel
 from lamfa_jax.teachers.placement import mesh_of, on_one_host_if_small
@@ -35,7 +37,6 @@ WALK_FLOPS = 1e11  # ...as far as this buys: some seconds of one core.
 PILOT_SAMPLES, FEWEST_SAMPLES = 2_000, 256
 MAX_ENUMERATED = 100_000  # Legal prefixes. Up to so many, all are read.
 MAX_LEVEL_CELLS = 2**23  # Prefixes of one length, times symbols: 64 MB in each array.
-MAX_EDGES = 10_000  # That are listed, of each kind.
 PAIRS, WALKS, BEAM = 100, 256, 256  # Each shrinks with a sample of under `PILOT_SAMPLES`.
 
 
@@ -91,6 +92,11 @@ def audit(
         threshold=threshold,
         time_limit=time_limit,
     )
+    if isinstance(apply_fn, Writer):
+        if is_as_made(symbols, bos_id, eos_id, prompt, length):
+            rule_of = intended, start, accepting
+            return _audit_writer(apply_fn, rule_of, options, max_len, progress or silent)
+        apply_fn = apply_fn.characters()
     model = apply_fn if isinstance(apply_fn, LanguageModel) else None
     if model and model.apply_layers:
         apply_fn = dataclasses.replace(model, apply=model.apply_layers)
@@ -113,6 +119,29 @@ def audit(
     subject = Subject(teacher, rule, length or teacher.max_len, floor, limits.expired)
     with jax.set_mesh(None):  # The caller's mesh is for the model.
         return _audit(subject, options, limits, progress, is_stream=is_stream)
+
+
+def _audit_writer(
+    writer: Writer,
+    rule: tuple[Any, Any, Any],
+    options: AuditOptions,
+    max_len: Any,
+    progress: Progress,
+) -> Audit:
+    """The tests of states ask much about characters, which only a small model can afford."""
+    check_count("max_len", max_len, 1, MAX_LEN, optional=True)
+    limits = Limits(options.time_limit)
+    found = audit_answers(writer, rule, options, max_len, limits, progress)
+    if not writer.is_small or len(writer.starts) > 1 or limits.stop_reason != "converged":
+        return found
+    with contextlib.suppress(ValueError):  # It may write none of the rule's characters.
+        model = writer.characters(limits.expired)
+        settings: Any = vars(options) | {"time_limit": max(limits.left, 1e-9), "max_len": max_len}
+        tests = audit(None, model, rule[0], start=rule[1], accepting=rule[2], **settings)
+        measures: Any = {"state_tests": tests.state_tests, "next_steps": tests.next_steps}
+        tokens = found.tokens | {"states": sum(tests.tokens.values())}
+        found = dataclasses.replace(found, **measures, tokens=tokens, seconds=limits.seconds)
+    return found
 
 
 def _audit(

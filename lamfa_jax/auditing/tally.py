@@ -10,6 +10,7 @@ from lamfa_jax.results.audit import Conformance, FalseEdge, MissingEdge
 
 MAX_EXITS = 1_000  # The likeliest prefixes that leave the rule are kept.
 MAX_PREFIXES = 4_000
+MAX_EDGES = 10_000  # That are listed, of each kind.
 MISSING = 0.01  # Of an even share among its state's legal steps.
 _STUDENT_T = 2.131  # For 95%, with the 15 degrees of freedom of 16 replicates.
 _ROUNDING = 1e-6  # Of float32 probabilities. The bounds are wider by this share of each sum.

@@ -7,8 +7,9 @@ from typing import Any
 from absl import flags
 
 from lamfa_jax.auditing.options import AuditOptions
-from lamfa_jax.cli import extract, flag_groups, output
+from lamfa_jax.cli import flag_groups, hf_flags, output
 from lamfa_jax.cli.bars import progress_bars
+from lamfa_jax.cli.hf_flags import HF
 from lamfa_jax.cli.intended_flags import INTENDED, intended_arguments
 from lamfa_jax.cli.reading_flags import READING
 from lamfa_jax.cli.run_flags import DATA, FILE, MODEL, RUN, TRAINING
@@ -54,10 +55,9 @@ _AUDIT = flag_groups.Group(
         "time_limit": "Seconds for the audit, compilation included; inf for no limit.",
     },
 )
-_HF = extract.REQUEST.only("A Hugging Face model", "hf_model", "prompt", "prompt_file", "stop")
 _RUN = RUN.only(RUN.title, *(name for name in RUN.help if name != "select_by_truth"))
 _TRAINED = (DATA, FILE, READING, MODEL, TRAINING)
-GROUPS = (INTENDED, _GUARD, _AUDIT, _RUN, _HF, *_TRAINED)
+GROUPS = (INTENDED, _GUARD, _AUDIT, _RUN, HF, *_TRAINED)
 
 
 def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
@@ -78,7 +78,7 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> int:
 
 
 def _trained(values: flags.FlagValues, arguments: dict[str, Any]) -> tuple[Audit, list[Row]]:
-    flag_groups.refuse_flags(values, _HF.names, "needs --hf_model")
+    flag_groups.refuse_flags(values, HF.names, "needs --hf_model")
     job = TrainingJob(values)
     dataset = job.prepare()
     rule = intended_arguments(values, dataset.symbols)
@@ -97,16 +97,15 @@ def _trained(values: flags.FlagValues, arguments: dict[str, Any]) -> tuple[Audit
 def _pretrained(values: flags.FlagValues, arguments: dict[str, Any]) -> tuple[Audit, list[Row]]:
     names = [name for group in _TRAINED for name in group.names if name != "max_len"]
     flag_groups.refuse_flags(values, [*names, "checkpoint_dir"], "does not go with --hf_model")
-    request = _HF.build(values, max_len=values.sample_max_len or values.max_len)
+    asked, max_len = HF.build(values).arguments(), values.sample_max_len or values.max_len
     if not (rule := intended_arguments(values, None)):
         raise ValueError("give the rule as --intended: a regex, an automaton or a table of edges")
-    prompt = request.whole_prompt()
     with progress_bars() as progress:
-        params, model, limit = extract.load(request, prompt, arguments["time_limit"], progress)
+        writer, limit = hf_flags.load(values.hf_model, asked, arguments["time_limit"], progress)
         from lamfa_jax.auditing.api import audit
 
-        arguments = arguments | rule | {"time_limit": limit, "max_len": request.max_len}
+        arguments = arguments | rule | {"time_limit": limit, "max_len": max_len}
         result = audit(
-            params, model, progress=progress, batch_size=values.sample_batch_size, **arguments
+            None, writer, progress=progress, batch_size=values.sample_batch_size, **arguments
         )
-    return result, extract.source_rows(request, prompt)
+    return result, hf_flags.source_rows(values.hf_model, writer)

@@ -15,7 +15,7 @@ from lamfa_jax.results.base import BaseResult
 from lamfa_jax.results.summary import Row, format_rows
 
 FLAGS_FILE = "flags.json"
-_INPUT_FLAGS = ("data", "prompt_file")
+_INPUT_FLAGS = ("data", "prompt_file", "prompts", "messages")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,19 +6,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import Mesh
 
 from lamfa_jax.checks import check_count
 from lamfa_jax.devices import choose_devices
+from lamfa_jax.learners.answers.result import extract_answers
 from lamfa_jax.learners.assessment.result import assess
 from lamfa_jax.learners.auto.covering import extract_covering, has_gap, with_first_cut
 from lamfa_jax.learners.auto.selection import extract_auto
 from lamfa_jax.learners.extraction import begin
 from lamfa_jax.learners.lamfa.paper import IsValid, extract_paper
-from lamfa_jax.learners.limits import FRESH_SAMPLING, Limits
+from lamfa_jax.learners.limits import ALPHABET, FRESH_SAMPLING, Limits
 from lamfa_jax.learners.options import MAX_BATCH, Options, PaperOptions
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.result import Result, Settings
+from lamfa_jax.teachers.huggingface.writer import Writer
 from lamfa_jax.teachers.inspection import DEFAULT_MAX_LEN as DEFAULT_MAX_LEN
 from lamfa_jax.teachers.inspection import make_teacher
 from lamfa_jax.teachers.language_model import LanguageModel
@@ -48,6 +51,7 @@ def extract_dfa(
     select: str = Options.select,
     is_valid: IsValid | None = None,
     min_prob: float | None = Options.min_prob,
+    coverage: float | None = Options.coverage,
     time_limit: float | None = Options.time_limit,
     max_states: int = Options.max_states,
     max_nodes: int = Options.max_nodes,
@@ -78,6 +82,7 @@ def extract_dfa(
       is_valid: `word -> bool`, for the paper's selection by valid rate; an error with "auto".
         A word is a `str` if every symbol is one character, and otherwise a tuple.
       min_prob: A step is allowed above this probability. By default the cut is found.
+      coverage: For `from_hf`, the share of the answers that the regex should cover (0.95).
       time_limit: Seconds of wall-clock time, or None for no limit.
       max_states: The most states to try.
       max_nodes: The most distinct prefixes to sample.
@@ -92,25 +97,37 @@ def extract_dfa(
       ValueError: For a bad argument, or a model that returns NaN or a wrong shape, is
         random, sees later tokens, or has a context shorter than an explicit `max_len`.
     """
-    model = apply_fn if isinstance(apply_fn, LanguageModel) else None
     options = Options(
         num_samples=num_samples,
         seed=seed,
         method=method,
         select=select,
         min_prob=min_prob,
+        coverage=coverage,
         time_limit=time_limit,
         max_states=max_states,
         max_nodes=max_nodes,
     )
     progress = progress or silent
-    framing = resolve_framing(model, bos_id, eos_id, prompt)
     _check_method(method, is_valid, paper)
-    longest = longest_prefix(max_len, length, endless=not framing.eos_ids)
-    if batch_size is not None:
-        check_count("batch_size", batch_size, 1, MAX_BATCH)
+    check_count("max_len", max_len, 1, MAX_LEN, optional=True)
+    check_count("batch_size", batch_size, 1, MAX_BATCH, optional=True)
     mesh = mesh_of(params, mesh)
     limits = Limits(time_limit, choose_devices(mesh).agreed)
+    writer = apply_fn if isinstance(apply_fn, Writer) else None
+    as_made = is_as_made(symbols, bos_id, eos_id, prompt, length)
+    if not (as_made and (method, select, min_prob) == ("auto", "simple", None)):
+        writer = None
+    if writer and (coverage is not None or not writer.may_be_formal):
+        return extract_answers(writer, options, max_len, limits, progress)
+    if coverage is not None:
+        raise ValueError("coverage goes with from_hf, and the default method, select and min_prob")
+    if isinstance(apply_fn, Writer):
+        limits.enter(ALPHABET)
+        apply_fn = apply_fn.characters(limits.expired)
+    model = apply_fn if isinstance(apply_fn, LanguageModel) else None
+    framing = resolve_framing(model, bos_id, eos_id, prompt)
+    longest = longest_prefix(max_len, length, endless=not framing.eos_ids)
     progress("inspecting", 0, 1)
     teacher = make_teacher(
         params,
@@ -133,6 +150,8 @@ def extract_dfa(
             teacher = narrowed(options.seed, teacher, limits.expired)
         run = begin(teacher, options, limits, progress)
         gapless = (all_symbols > MAX_SYMBOLS or teacher.spells_text) and not has_gap(run)
+        if gapless and writer:
+            return extract_answers(writer, options, max_len, limits, progress)
         if gapless and min_prob is None:
             run = with_first_cut(run)
         if method != "auto":
@@ -142,6 +161,11 @@ def extract_dfa(
         else:
             answer = extract_auto(run)
         return assess(run, answer, settings, all_symbols)
+
+
+def is_as_made(symbols: Any, bos_id: Any, eos_id: Any, prompt: Any, length: Any) -> bool:
+    """Whether the caller leaves the meaning of tokens to the adapter."""
+    return bos_id is eos_id is OMITTED and symbols is length is None and not np.size(prompt)
 
 
 def _settings(
@@ -159,6 +183,7 @@ def _settings(
         "length": length,
         "used_is_valid": used_is_valid,
     }
+    del values["coverage"]
     return Settings(**{name: _plain(value) for name, value in values.items()})
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from lamfa_jax.results.result import StopReason
 
 # Each stage ends by this share of the time limit, which leaves time for those after it.
-FRESH_SAMPLING, SAMPLING, SEARCH, CHECKING = 0.35, 0.6, 0.85, 0.97
+ALPHABET, FRESH_SAMPLING, SAMPLING, SEARCH, CHECKING = 0.25, 0.35, 0.6, 0.85, 0.97
 
 
 class Limits:
@@ -28,6 +28,11 @@ class Limits:
     def overdue(self) -> bool:
         """Whether a stage was cut short and the whole limit is up, so that extras are left out."""
         return self.stop_reason == "time_limit" and self._past(1)
+
+    @property
+    def left(self) -> float:
+        """The seconds that this stage still has."""
+        return max(self._stage * self._time_limit - self.seconds, 0)
 
     def enter(self, stage: float) -> None:
         self._stage = stage

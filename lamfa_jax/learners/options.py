@@ -24,6 +24,7 @@ class Options:
     method: str = "auto"
     select: str = "simple"
     min_prob: float | None = None
+    coverage: float | None = None
     time_limit: float | None = 300.0
     max_states: int = MAX_STATES
     max_nodes: int = 1_000_000
@@ -45,6 +46,8 @@ class Options:
         check_count("max_nodes", self.max_nodes, 1)
         if self.min_prob is not None:
             check_number("min_prob", self.min_prob, above_zero=False, below=1)
+        if self.coverage is not None:
+            check_number("coverage", self.coverage, above_zero=True, below=1)
         check_time_limit(self.time_limit)
 
 

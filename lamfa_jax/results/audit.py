@@ -9,6 +9,7 @@ from lamfa_jax import views
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.table import Word
 from lamfa_jax.results import records, storage
+from lamfa_jax.results.answers import PromptShare, prompt_rows
 from lamfa_jax.results.base import StopReason
 from lamfa_jax.results.summary import Row, counted, first_rows, format_rows, percent, show_word
 
@@ -143,6 +144,7 @@ class Audit(Figures, storage.Stored):
     seconds: float
     state_names: tuple[str, ...]
     intended: DFA
+    by_prompt: tuple[PromptShare, ...] = ()  # For a Hugging Face model.
 
     def __post_init__(self, origin: storage.Origin) -> None:
         super().__post_init__(origin)
@@ -189,6 +191,7 @@ class Audit(Figures, storage.Stored):
 
     def detail_rows(self) -> Iterator[Row]:
         """The scope of the figures, and what they cost."""
+        yield from prompt_rows(self.by_prompt)
         if self.unfinished >= _NOTABLE:
             cause = f"undecided within {counted(self.settings.max_len, 'symbol')}"
             yield "cut short", f"{percent(self.unfinished)} of samples are {cause}, and not counted"

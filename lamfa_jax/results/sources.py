@@ -11,6 +11,7 @@ from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import RegexResult
 from lamfa_jax.automata.text import read_text
 from lamfa_jax.results import atomic, records, storage
+from lamfa_jax.results.answers import AnswersResult
 from lamfa_jax.results.audit import Audit
 from lamfa_jax.results.data_result import METHOD, DataResult
 from lamfa_jax.results.result import LStarResult, Result
@@ -38,6 +39,7 @@ def load_result(folder: storage.Folder) -> Result | LStarResult | Audit:
         kind: Any = Audit if data["format"] == Audit.FORMAT else Result
         if isinstance(settings := data.get("settings"), dict) and settings.get("method") == METHOD:
             kind = DataResult
+        kind = AnswersResult if "answers" in data else kind
         is_lstar = data["format"] == LStarResult.FORMAT
         result = _lstar_result(data) if is_lstar else records.decode(kind, data, "")
     result.remember(origin)

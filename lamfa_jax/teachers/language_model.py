@@ -58,9 +58,8 @@ class LanguageModel:
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class TextModel(LanguageModel):
-    """What `from_hf` returns: a model of characters, which pays once for each distinct prefix."""
+    """A Hugging Face model as one of characters, which pays once for each distinct prefix."""
 
     max_len: int  # Stands in for an omitted one.
     stop: str
     framing: Framing  # In the ids of the model behind it, for the record.
-    seconds: float = 0.0  # Spent on choosing the alphabet.

@@ -37,7 +37,7 @@ def same(first, second):
 
 
 def answers(counts, wanted=0.95, **more):
-    return learn_answer_format(counts, wanted, **more)[-1]
+    return learn_answer_format(counts, wanted, wanted, **more)[-1]
 
 
 @pytest.mark.parametrize(

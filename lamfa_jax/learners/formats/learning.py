@@ -89,16 +89,18 @@ def learn_format(
 
 def learn_answer_format(
     counts: Mapping[str, float],
-    wanted: float,
+    coverage: float,
+    enough: float,
     examples: Sequence[str] = (),
     known_words: Collection[str] | None = None,
     expired: Callable[[], bool] = bool,
 ) -> list[Format]:
-    """Formats of a model's answers that leave out less and less, until one covers `wanted`.
+    """Formats of a model's answers that leave out less and less, until one covers `enough`.
 
     The answers are to few questions, so a number's width or a name is no part of the format.
 
     Args:
+      coverage: The share that is asked for. A kind of answer as common as the rest is taken in.
       examples: Answers that the prompt shows. They tell which parts of an answer vary.
       known_words: If given, the words of a closed list must mostly be among these, in lower case.
     """
@@ -111,10 +113,10 @@ def learn_answer_format(
     words = None if known_words is None else frozenset(known_words)
     prior, found = Prior((), scale, open_ended=True, known_words=words), list[Format]()
     for factor in (1, 2, 4):
-        price = factor * (1 - math.log(max(1 - wanted, 1e-3)))
+        price = factor * (1 - math.log(1 - coverage))
         prices = {text: max(price, _STRANGER * (text in shown)) for text in weights}
         found.append(_format(_widened(_pattern(weights, prices, prior), rows), counts))
-        if found[-1].coverage >= wanted or expired():
+        if found[-1].coverage >= enough or expired():
             break
     return found
 
@@ -125,7 +127,7 @@ def _unit(total: float) -> float:
 
 def _pattern(weights: Mapping[str, float], prices: Mapping[str, float], prior: Prior) -> str:
     """The second search sees no string that the first left out, which may have misled it."""
-    pieces = [Piece(text, row, weight) for row, (text, weight) in enumerate(weights.items())]
+    pieces = [Piece(text, row, float(weight)) for row, (text, weight) in enumerate(weights.items())]
     prior = dataclasses.replace(prior, prices=[x.weight * prices[x.text] for x in pieces])
     if 2 * sum(x.weight for x in pieces if parsed(x.text)) > sum(weights.values()):
         return describe_json(pieces, prior).printed.text

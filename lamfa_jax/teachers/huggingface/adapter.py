@@ -1,21 +1,18 @@
-"""`from_hf`: a model, its tokenizer and a prompt, as a model of the characters that follow."""
+"""`from_hf`: a model, its tokenizer and its prompts, as a writer of answers."""
 
+import dataclasses
+import itertools
 import math
 import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import scipy.special
-
 from lamfa_jax.checks import check_time_limit
-from lamfa_jax.teachers.huggingface.alphabet import choose_alphabet
-from lamfa_jax.teachers.huggingface.byte_model import ByteModel
-from lamfa_jax.teachers.huggingface.characters import CharacterModel
+from lamfa_jax.teachers.huggingface import prompts
+from lamfa_jax.teachers.huggingface.decoding import Decoding
 from lamfa_jax.teachers.huggingface.pretrained import load
-from lamfa_jax.teachers.huggingface.token_bytes import token_bytes
-from lamfa_jax.teachers.language_model import TextModel
-from lamfa_jax.teachers.outputs import ModelError
-from lamfa_jax.teachers.pytorch import flops_per_token
+from lamfa_jax.teachers.huggingface.token_bytes import Spelling, token_bytes
+from lamfa_jax.teachers.huggingface.writer import Start, Writer
 from lamfa_jax.teachers.vocabulary import Framing
 
 _CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "max_target_positions")
@@ -26,92 +23,114 @@ def from_hf(
     model: Any,
     tokenizer: Any = None,
     *,
-    prompt: str,
-    stop: str = "\n",
+    prompt: str | Sequence[str] | None = None,
+    chat: bool = False,
+    system: str | None = None,
+    messages: Sequence[Mapping[str, str]] | Sequence[Sequence[Mapping[str, str]]] | None = None,
+    stop: str | None = None,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    dtype: Any = None,
+    device: Any = None,
     time_limit: float | None = None,
-) -> tuple[None, TextModel]:
-    """`(params, apply_fn)` of the characters that a causal model writes after `prompt`.
+) -> tuple[None, Writer]:
+    """`(params, apply_fn)` of what a causal model writes after a prompt, or answers in a chat.
 
     Args:
       model: A name on the hub, a folder, or a loaded model on any device and of any type.
         Only safetensors weights are loaded, and no code from the repository is run.
       tokenizer: The same three kinds. By default, that of the model's name or folder.
-      prompt: The text before every word. It may end within a token, or in a space.
-      stop: A word ends before this string, or at the model's end-of-text token.
-        If empty, only that token ends it.
-      time_limit: Seconds, once the model is loaded, for the sample that chooses its alphabet
-        and its longest word. By default there is no limit.
+      prompt: The text before every answer, which may end within a token or in a space. In a chat,
+        the user's last turn. With a list of them, the answers are pooled.
+      chat: Whether to use the tokenizer's chat template. `messages` implies it.
+      system: A chat's first turn.
+      messages: A conversation, as `{"role": ..., "content": ...}` for each turn, or a list of
+        conversations. If the last turn is the assistant's, the model goes on with it.
+      stop: An answer ends before this string, or at one of the model's end tokens. By default
+        a line break, or in a chat none.
+      temperature: As in `generate`, like the next two, but 0 is greedy. The model's own
+        generation config is not consulted.
+      top_k: By default, no limit.
+      top_p: By default, no limit.
+      dtype: The type to load the weights as: "float32" (the default), "bfloat16", "float16" or
+        "auto", which is the one that they were saved in.
+      device: Where to load them, such as "cuda:0". By default, the CPU.
+      time_limit: Seconds for the sample that chooses the alphabet, if a method needs one.
     """
-    _check_texts(prompt, stop)
+    asked = prompts.gather(prompt, messages, system, chat=chat)
+    chat = not isinstance(asked[0], str)
+    stop = "\n" * (not chat) if stop is None else stop
+    prompts.check_text("stop", stop)
+    if len(stop) > MAX_STOP_LENGTH:
+        raise ValueError(f"stop has {len(stop)} characters, and the most is {MAX_STOP_LENGTH}")
+    decoding = Decoding(temperature=temperature, top_k=top_k, top_p=top_p)
     check_time_limit(time_limit)
-    model, tokenizer = load(model, tokenizer)
-    start = time.monotonic()
-    end = start + (time_limit or math.inf)
-    framing = _framing(model, tokenizer, prompt, stop)
-    byte_model = _byte_model(model, tokenizer, prompt, framing)
-    symbols, max_len = choose_alphabet(byte_model, stop.encode(), lambda: time.monotonic() > end)
-    if not symbols:
-        raise ModelError("after this prompt the model always stops at once: change prompt or stop")
-    return None, TextModel(
-        CharacterModel(byte_model, stop.encode(), symbols).logits,
-        symbols=(*symbols, None, None, None),
-        eos_id=len(symbols),
-        bos_id=len(symbols) + 1,
-        jittable=False,
-        flops_per_token=flops_per_token(model),
-        max_len=max_len,
+    model, tokenizer = load(model, tokenizer, dtype, device, chat=chat)
+    from lamfa_jax.teachers.huggingface.token_reader import TokenReader  # It imports PyTorch.
+
+    began, size = time.monotonic(), model.get_input_embeddings().weight.shape[0]
+    eos_ids, spelling = _end_tokens(model, tokenizer, chat=chat), token_bytes(tokenizer, size)
+    framings = [_framing(tokenizer, one, eos_ids, stop) for one in asked]
+    context = _context(model)
+    starts = [_start(x, y.lead, spelling, context) for x, y in zip(asked, framings, strict=True)]
+    columns = zip(*(start.tokens for start in starts), strict=False)
+    shared = tuple(x[0] for x in itertools.takewhile(lambda x: len(set(x)) == 1, columns))
+    reader = TokenReader(model, shared, context - len(shared))
+    return None, Writer(
+        reader=reader,
+        starts=[dataclasses.replace(x, tokens=x.tokens[len(shared) :]) for x in starts],
+        spelling=spelling._replace(texts=(spelling.texts + [b""] * reader.size)[: reader.size]),
+        framing=dataclasses.replace(
+            framings[0], eos_ids=tuple(token for token in eos_ids if token < reader.size)
+        ),
         stop=stop,
-        framing=framing,
-        seconds=time.monotonic() - start,
+        decoding=decoding,
+        chat=chat,
+        examples=prompts.examples(asked, stop),
+        weights=sum(weights.numel() for weights in model.parameters()),
+        accelerated=model.device.type != "cpu",
+        seconds=time.monotonic() - began,
+        alphabet_seconds=time_limit,
     )
 
 
-def _check_texts(prompt: str, stop: str) -> None:
-    for name, text in (("prompt", prompt), ("stop", stop)):
-        if not isinstance(text, str):
-            raise ValueError(f"{name} must be a string, not {text!r:.60}")
-        if text.encode(errors="ignore").decode() != text:
-            raise ValueError(f"{name} is not valid Unicode: check the encoding that it came in")
-    if len(stop) > MAX_STOP_LENGTH:
-        raise ValueError(f"stop has {len(stop)} characters, and the most is {MAX_STOP_LENGTH}")
+def _framing(tokenizer: Any, prompt: prompts.Prompt, ends: tuple[int, ...], stop: str) -> Framing:
+    if isinstance(prompt, str):
+        first, tokens = prompts.plain_tokens(tokenizer, prompt)
+    else:
+        first, tokens = None, prompts.chat_tokens(tokenizer, prompt)
+    return Framing(first, ends, tuple(tokens), (), stop)
 
 
-def _byte_model(model: Any, tokenizer: Any, prompt: str, framing: Framing) -> ByteModel:
-    from lamfa_jax.teachers.huggingface.token_reader import TokenReader  # It imports PyTorch.
+def _end_tokens(model: Any, tokenizer: Any, *, chat: bool) -> tuple[int, ...]:
+    configured = getattr(model.generation_config, "eos_token_id", None)
+    ids = [tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
+    ids += prompts.end_of_turn(tokenizer) if chat else []
+    return tuple(sorted({token for token in ids if token is not None}))
 
-    tokens, context = framing.lead, _context(model)
-    size = model.get_input_embeddings().weight.shape[0]
-    if max(tokens) >= size:
+
+def _start(
+    prompt: prompts.Prompt, tokens: tuple[int, ...], spelling: Spelling, context: float
+) -> Start:
+    if max(tokens) >= (size := len(spelling.texts)):
         raise ValueError(f"the tokenizer gives the id {max(tokens)}, but the model has {size} ids")
     if len(tokens) >= context:
         raise ValueError(
             f"the prompt takes {len(tokens):,} tokens, and the model's context holds {context:,}: "
             "shorten the prompt"
         )
-    spelling = token_bytes(tokenizer, size)
-    last, skip = spelling.texts[tokens[-1]], spelling.skips[tokens[-1]]
-    has_spaces = any(text.startswith(b" ") for text in spelling.texts)
-    if prompt.endswith(" ") and not last.endswith(b" ") and has_spaces:  # It is the next token's.
-        lead, begun = tokens, b" "
-    elif last and len(tokens) > 1 and not prompt.endswith("\n"):
-        # The prompt's last token may be the start of a longer one: " " of " 12", "20" of "2024".
-        lead, begun = tokens[:-1], last
-    else:
-        lead, begun = tokens, b""
-    reader = TokenReader(model, lead)
-    logits = reader.first_logits
-    texts = (spelling.texts + [b""] * len(logits))[: len(logits)]
-    eos_ids = [token for token in framing.eos_ids if token < len(logits)]
-    room = context - len(lead)
-    byte_model = ByteModel(reader.read, spelling._replace(texts=texts), eos_ids, room)
-    agrees = np.array([text.startswith(begun) for text in texts])
-    probs = scipy.special.softmax(np.where(agrees, logits, -np.inf))
-    if not prompt and spelling.drops_first_space:
-        spaced = np.array([text.startswith(b" ") for text in texts])
-        byte_model.start([(probs * spaced, 1), (probs * ~spaced, 0)])
-    else:
-        byte_model.start([(probs, len(begun) or skip)])
-    return byte_model
+    last, skip, begun = spelling.texts[tokens[-1]], int(spelling.skips[tokens[-1]]), b""
+    if isinstance(prompt, str):
+        lost = prompt.endswith(" ") and not last.endswith(b" ")
+        if lost and any(text.startswith(b" ") for text in spelling.texts):  # The next token's.
+            begun = b" "
+        elif last and len(tokens) > 1 and not prompt.endswith("\n"):
+            # Its last token may be the start of a longer one: " " of " 12", "20" of "2024".
+            tokens, begun = tokens[:-1], last
+    opens = not prompt if isinstance(prompt, str) else prompt[-1]["role"] != "assistant"
+    drops, room = opens and spelling.drops_first_space, context - len(tokens)
+    return Start(prompts.title(prompt), tokens, room, begun, len(begun) or skip, drops)
 
 
 def _context(model: Any) -> float:
@@ -124,31 +143,3 @@ def _context(model: Any) -> float:
         if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None
     ]
     return min((size for size in stated if size > 0), default=math.inf)
-
-
-def _framing(model: Any, tokenizer: Any, prompt: str, stop: str) -> Framing:
-    """The ids that the tokenizer gives the prompt, less those that it adds after a whole text."""
-    tokens = tokenizer.encode(prompt, add_special_tokens=False, verbose=False)
-    starts = _start_tokens(tokenizer)
-    if tokens[: len(starts)] == starts:  # The prompt spells them out itself.
-        starts = []
-    if not starts and not tokens:
-        starts = [i for i in (tokenizer.bos_token_id, tokenizer.eos_token_id) if i is not None][:1]
-        if not starts:
-            raise ValueError("the tokenizer has no start token, so the prompt must not be empty")
-    configured = getattr(model.generation_config, "eos_token_id", None)
-    ids = [tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
-    eos_ids = tuple(sorted({token for token in ids if token is not None}))
-    return Framing(starts[0] if starts else None, eos_ids, (*starts[1:], *tokens), (), stop)
-
-
-def _start_tokens(tokenizer: Any) -> list[int]:
-    """Those that it puts before a text, which need not be its BOS: XGLM's is `</s>`."""
-    special = set(tokenizer.all_special_ids)
-    for token in range(len(tokenizer)):
-        text = tokenizer.decode([token])
-        bare = tokenizer.encode(text, add_special_tokens=False)
-        if bare and not special.intersection(bare):
-            whole = tokenizer.encode(text)
-            return whole[: whole.index(bare[0])]
-    return []

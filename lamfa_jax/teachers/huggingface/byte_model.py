@@ -16,7 +16,7 @@ from lamfa_jax.teachers.deadline import checkpoint
 from lamfa_jax.teachers.huggingface.token_bytes import Spelling
 
 Tokens = tuple[int, ...]
-Read = Callable[[Sequence[Tokens]], Iterator[tuple[list[Tokens], np.ndarray]]]
+Read = Callable[[Sequence[Tokens]], Iterator[tuple[Tokens, np.ndarray]]]
 
 END = 256  # The column of the end-of-text tokens, after those of the bytes.
 RAREST_TOKEN = 1e-5
@@ -128,12 +128,11 @@ class ByteModel:
         """Asks the model what follows each sequence, and adds that to its state."""
         while whole:  # A token that only marks a word's end adds no byte, and is whole at once.
             waiting, whole = {tokens: (weight, state) for tokens, weight, state in whole}, []
-            for batch, rows in self._read(list(waiting)):
-                for tokens, probs in zip(batch, rows, strict=True):
-                    weight, state = waiting[tokens]
-                    state.next[END] += weight * probs[self._eos_ids].sum()
-                    path = _Path(tokens, weight, *self._likeliest(probs), self._skips[tokens[-1]])
-                    self._extend(state, path, whole)
+            for tokens, probs in self._read(list(waiting)):
+                weight, state = waiting[tokens]
+                state.next[END] += weight * probs[self._eos_ids].sum()
+                path = _Path(tokens, weight, *self._likeliest(probs), self._skips[tokens[-1]])
+                self._extend(state, path, whole)
 
     def _likeliest(self, probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ranks, in order, and the probabilities of the tokens that are worth following."""

@@ -1,0 +1,1 @@
+"""The format of a language model's answers, and how often they keep to a rule."""
