@@ -13,9 +13,9 @@ from lamfa_jax.auditing.tally import MAX_EDGES, MISSING
 from lamfa_jax.auditing.violations import LISTED
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.text_dfa import TextDFA
-from lamfa_jax.learners.answers.budget import Budget
-from lamfa_jax.learners.answers.survey import MAX_BRACKETED, TRIED, Prefix, Survey, Walker
 from lamfa_jax.learners.limits import Limits
+from lamfa_jax.learners.text.budget import Budget
+from lamfa_jax.learners.text.survey import MAX_BRACKETED, TRIED, Prefix, Survey, Walker
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.audit import Audit, AuditSettings, FalseEdge, MissingEdge, Violation
 from lamfa_jax.teachers.huggingface.writer import Writer

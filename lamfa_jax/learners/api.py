@@ -11,7 +11,6 @@ from jax.sharding import Mesh
 
 from lamfa_jax.checks import check_count
 from lamfa_jax.devices import choose_devices
-from lamfa_jax.learners.answers.result import extract_answers
 from lamfa_jax.learners.assessment.result import assess
 from lamfa_jax.learners.auto.covering import extract_covering, has_gap, with_first_cut
 from lamfa_jax.learners.auto.selection import extract_auto
@@ -19,6 +18,7 @@ from lamfa_jax.learners.extraction import begin
 from lamfa_jax.learners.lamfa.paper import IsValid, extract_paper
 from lamfa_jax.learners.limits import ALPHABET, FRESH_SAMPLING, Limits
 from lamfa_jax.learners.options import MAX_BATCH, Options, PaperOptions
+from lamfa_jax.learners.text.result import extract_answers
 from lamfa_jax.progress import Progress, silent
 from lamfa_jax.results.result import Result, Settings
 from lamfa_jax.teachers.huggingface.writer import Writer

@@ -480,7 +480,8 @@ def test_bad_flags(folder, tmp_path, monkeypatch, capsys, flags, message):
 
 def test_the_guide(folder, capsys):
     """The model built here stands in for the download, with a prompt that fits its context."""
-    guide = (Path(__file__).parents[2] / "docs/your-model.md").read_text("utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    guide = "".join((docs / x).read_text("utf-8") for x in ("your-model.md", "language-models.md"))
     code = "\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL))
     code = re.sub(r'(?m)^prompt = ".*"', r'prompt = "13:00\\n"', code)
     exec(code.replace('"distilgpt2"', repr(str(folder))), {})

@@ -2,7 +2,6 @@
 
 import codecs
 import dataclasses
-import functools
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -17,7 +16,7 @@ from lamfa_jax.teachers.huggingface.characters import CharacterModel
 from lamfa_jax.teachers.huggingface.decoding import Decoding
 from lamfa_jax.teachers.huggingface.prompts import Examples
 from lamfa_jax.teachers.huggingface.token_bytes import Spelling
-from lamfa_jax.teachers.language_model import TextModel
+from lamfa_jax.teachers.language_model import LanguageModel, TextModel
 from lamfa_jax.teachers.outputs import ModelError
 from lamfa_jax.teachers.vocabulary import Framing
 
@@ -39,10 +38,15 @@ class Start:
     drops_space: bool = False  # ...or else a leading space is not.
 
 
-@dataclasses.dataclass(eq=False, kw_only=True)
-class Writer:
-    """The `apply_fn` that `from_hf` returns. Called, it is its `characters`."""
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Writer(LanguageModel):
+    """What `from_hf` returns. As a `LanguageModel` it is its `characters`, made when first used."""
 
+    apply: Any = dataclasses.field(init=False)
+    symbols: Any = dataclasses.field(init=False)
+    bos_id: Any = dataclasses.field(init=False)
+    eos_id: Any = dataclasses.field(init=False)
+    jittable: bool = False
     reader: "TokenReader"
     starts: Sequence[Start]
     spelling: Spelling
@@ -55,7 +59,18 @@ class Writer:
     accelerated: bool
     seconds: float  # Since the model was loaded.
     alphabet_seconds: float | None
-    _characters: TextModel | None = None
+    _made: dict[Any, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("apply", "symbols", "bos_id", "eos_id"):
+            raise AttributeError(name)
+        return getattr(self.characters(), name)
+
+    def __repr__(self) -> str:
+        return f"Writer({len(self.starts)} prompts, {self.decoding.describe()})"
 
     @property
     def is_small(self) -> bool:
@@ -82,9 +97,12 @@ class Writer:
             probs = self.decoding.probs(logits).cpu().numpy()
             yield from zip((place for place, _ in found), probs, strict=True)
 
-    @functools.cache  # noqa: B019
-    def _others(self, begun: bytes) -> list[int]:
-        return [i for i, text in enumerate(self.spelling.texts) if not text.startswith(begun)]
+    def _others(self, begun: bytes) -> np.ndarray:
+        if begun not in self._made:
+            self._made[begun] = np.flatnonzero(
+                [not x.startswith(begun) for x in self.spelling.texts]
+            )
+        return self._made[begun]
 
     def written(self, prompt: int, tokens: Tokens, held: bytes) -> tuple[str, bytes, bool]:
         """The characters that the last token adds, the bytes now held back, and whether it ends.
@@ -109,7 +127,7 @@ class Writer:
         """The same as a model of the commoner characters, which any method can take."""
         if len(self.starts) > 1:
             raise ValueError("several prompts go only with the default method, select and min_prob")
-        if self._characters is None:
+        if TextModel not in self._made:
             end = time.monotonic() + (self.alphabet_seconds or math.inf)
             model, stop = self._bytes(), self.stop.encode()
             symbols, max_len = choose_alphabet(
@@ -119,7 +137,7 @@ class Writer:
                 raise ModelError(
                     "after this prompt the model always stops at once: change prompt or stop"
                 )
-            self._characters = TextModel(
+            self._made[TextModel] = TextModel(
                 CharacterModel(model, stop, symbols).logits,
                 symbols=(*symbols, None, None, None),
                 eos_id=len(symbols),
@@ -130,14 +148,7 @@ class Writer:
                 stop=self.stop,
                 framing=self.framing,
             )
-        return self._characters
-
-    def __call__(self, params: Any, tokens: Any) -> Any:
-        return self.characters()(params, tokens)
-
-    symbols = property(lambda self: self.characters().symbols)
-    bos_id = property(lambda self: self.characters().bos_id)
-    eos_id = property(lambda self: self.characters().eos_id)
+        return self._made[TextModel]
 
     def _bytes(self) -> ByteModel:
         def read(rows: Sequence[Tokens]) -> Iterator[tuple[Tokens, np.ndarray]]:

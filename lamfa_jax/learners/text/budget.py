@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lamfa_jax.learners.answers.survey import Survey, Walker
 from lamfa_jax.learners.limits import Limits
+from lamfa_jax.learners.text.survey import Survey, Walker
 from lamfa_jax.teachers.huggingface.writer import Writer
 
 _FLOPS = 6e11  # One unit of work: some ten seconds of two cores.

@@ -8,11 +8,11 @@ import re
 import numpy as np
 
 from lamfa_jax.automata.text_dfa import TextDFA
-from lamfa_jax.learners.answers.budget import Budget
-from lamfa_jax.learners.answers.survey import MAX_LEN, Prefix, Survey, Walker, anything
 from lamfa_jax.learners.formats import learn_answer_format
 from lamfa_jax.learners.limits import Limits
 from lamfa_jax.learners.options import Options
+from lamfa_jax.learners.text.budget import Budget
+from lamfa_jax.learners.text.survey import MAX_LEN, Prefix, Survey, Walker, anything
 from lamfa_jax.progress import Progress
 from lamfa_jax.teachers.huggingface.writer import Writer
 

@@ -10,10 +10,10 @@ import numpy as np
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.text_dfa import TextDFA
-from lamfa_jax.learners.answers.extraction import COVERAGE, Found, find_format
-from lamfa_jax.learners.answers.survey import MAX_LEN, anything
 from lamfa_jax.learners.limits import Limits
 from lamfa_jax.learners.options import Options
+from lamfa_jax.learners.text.extraction import COVERAGE, Found, find_format
+from lamfa_jax.learners.text.survey import MAX_LEN, anything
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.answers import Answer, Answers, AnswersResult
 from lamfa_jax.results.result import Disagreement, Fit, Settings
