@@ -490,8 +490,8 @@ def test_the_guide(folder, capsys):
 
 def test_an_audit_sums_over_tokenisations():
     tokenizer = byte_tokenizer()
-    params, model = from_hf(tiny(len(tokenizer)), tokenizer, prompt="a\n")
-    found = audit(params, model, "a|ab")
-    expected = word_prob(params, model, "a") + word_prob(params, model, "ab")
+    model, lead = tiny(len(tokenizer)), tokenizer.encode("a\n")
+    found = audit(*from_hf(model, tokenizer, prompt="a\n"), "a|ab", num_samples=20_000)
+    expected = sum(summed(model, tokenizer, lead, "a\n", x, "\n", 4) for x in ("a", "ab"))
     assert found.conformance == pytest.approx(expected, rel=1e-3)
     assert found.state_tests is not None

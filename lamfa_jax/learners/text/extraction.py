@@ -23,6 +23,7 @@ _MARGIN = 0.005
 _OUTSIDE = 12  # Answers that are listed.
 _LONGEST = 200  # Characters of a pattern, unless it is of JSON.
 _PILOTING, _FITTING, _MEASURING, _LISTING = 0.5, 0.6, 0.85, 0.92  # Shares of the time limit.
+_LOOSE = re.compile(r"(?i)a-[fz]|\\[wS]|\[\^|(?<!\\)\.[*+]")
 # A pattern that takes one of these takes most prose.
 _PROSE = (
     "This is one of many things that could be said.",
@@ -107,7 +108,10 @@ def _patterns(
         for found in formats
         if found.coverage * ended >= least and _is_format(found.pattern)
     }
-    return [x for x in shares if shares[x] >= coverage - error] or [*shares][:1]
+    # One more class of letters would cover more only by taking in the malformed.
+    loosest = min((len(_LOOSE.findall(x)) for x in [*shares][:1]), default=0)
+    tight = [x for x in shares if len(_LOOSE.findall(x)) <= loosest]
+    return [x for x in tight if shares[x] >= coverage - error] or tight[:1]
 
 
 def _is_format(pattern: str) -> bool:

@@ -185,6 +185,8 @@ class TokenReader:
         ]
         kept, self._cache = self._cache, collections.OrderedDict()
         try:
+            for part in dict.fromkeys([row[:1], row[:-1] or row]):  # Keys may go stale.
+                self._tree([part])
             self._probes = self._check(row, _PROBE_WIDTH, self._tree([row], _PROBE_WIDTH)[-1])
         except Exception:
             self._probes = False
@@ -200,7 +202,7 @@ class TokenReader:
         output = self._call(
             self._tensor([[node[-1] for node in new]]),
             position_ids=self._tensor([[len(self._prompt) + len(node) - 1 for node in new]]),
-            attention_mask=self._mask([()] * hidden + old, new),
+            attention_mask=self._mask(old + [()] * hidden, new),
             **self._using(cache),
             **self._keeping(len(batch)),
         )
@@ -219,8 +221,8 @@ class TokenReader:
         return mask[None, None]
 
     def _recall(self, nodes: list[Tokens], hidden: int = 0) -> Any:
-        """A cache that holds the prompt, `hidden` zeros, then the last token of each node."""
-        parts = [torch.nn.functional.pad(x, (0, 0, 0, hidden)) if hidden else x for x in self._past]
+        """A cache that holds the prompt, the last token of each node, then `hidden` zeros."""
+        parts = self._past
         if nodes:
             widths = [part.shape[0] * part.shape[2] for part in parts]
             stored = torch.stack([self._cache[node] for node in nodes]).split(widths, dim=1)
@@ -228,6 +230,7 @@ class TokenReader:
                 torch.cat([part, more.reshape(len(nodes), len(part), -1).transpose(0, 1)], dim=1)
                 for part, more in zip(parts, stored, strict=True)
             ]
+        parts = [torch.nn.functional.pad(x, (0, 0, 0, hidden)) if hidden else x for x in parts]
         for node in nodes:
             self._cache.move_to_end(node)
         cache = transformers.DynamicCache()
