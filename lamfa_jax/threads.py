@@ -23,7 +23,11 @@ def usable_threads(devices: Devices) -> int:
     """
     if devices.mesh.size > 1 or not devices.on_cpu:
         return 1
-    if _pool(1).submit(lambda: jax.config.values).result() != jax.config.values:
+    traces: list[None] = []
+    probe = jax.jit(lambda: traces.append(None)).trace
+    probe()
+    _pool(1).submit(probe).result()
+    if len(traces) > 1:  # JAX traces anew only under other settings.
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

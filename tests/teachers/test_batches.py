@@ -175,12 +175,14 @@ def test_batches_on_several_threads_give_what_one_thread_gives(monkeypatch, step
     np.testing.assert_equal(*found)
 
 
+@pytest.mark.filterwarnings("ignore:`with mesh")
 def test_a_setting_of_the_caller_s_thread_keeps_the_work_in_it(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 1}, raising=False)
     devices = choose_devices(jax.sharding.Mesh(jax.devices("cpu")[:1], ("batch",)))
     assert usable_threads(devices) == 2
-    with jax.default_matmul_precision("bfloat16"):
-        assert usable_threads(devices) == 1
+    for setting in (jax.default_matmul_precision("bfloat16"), jax.enable_x64(True), devices.mesh):
+        with setting:
+            assert usable_threads(devices) == 1
 
 
 def test_a_cheap_model_reads_words_of_any_number_and_length_in_one_shape():
