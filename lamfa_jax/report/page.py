@@ -12,6 +12,7 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.regex import to_regex
 from lamfa_jax.automata.spelling import brackets
 from lamfa_jax.report import audit_diagram, diagram
+from lamfa_jax.results.answers import AnswersResult
 from lamfa_jax.results.audit import Audit, share, step_name
 from lamfa_jax.results.data_result import DataResult
 from lamfa_jax.results.result import LStarResult, Result
@@ -62,6 +63,7 @@ def to_html(result: Result | LStarResult) -> str:
     languages, number = _languages(stops, [chosen, *needed, *_spread(len(stops))], result.dfa)
     pictures = [language.pop("picture") for language in languages]
     symbols, direct = result.dfa.symbols, isinstance(result, DataResult)
+    answers = result.answers if isinstance(result, AnswersResult) else None
     slider = [
         vars(stop) | {"dfa": number[index], "id": index}
         for index, stop in enumerate(stops)
@@ -75,7 +77,8 @@ def to_html(result: Result | LStarResult) -> str:
         chosen=chosen,
         traceable=number,
         pictures=pictures,
-        plots=None if direct else _plots(),
+        plots=None if direct or answers else _plots(),
+        answers=answers,
         direct=direct,
         show_word=functools.partial(show_word, symbols=symbols),
         max_counterexamples=MAX_COUNTEREXAMPLES,

@@ -65,9 +65,9 @@ class AnswersResult(Result):
             yield "covers", f"{covers} ({interval} with 95% confidence)"
         outside = [f"{x.describe()} (p = {x.probability:.2g})" for x in self.answers.outside]
         yield from first_rows("outside", outside, _SHOWN)
-        yield from prompt_rows(self.answers.by_prompt)
 
     def detail_rows(self) -> Iterator[Row]:
+        yield from prompt_rows(self.answers.by_prompt)
         if self.stop_reason != "converged":
             yield "stopped", "time_limit: fewer answers were sampled, so a longer run may do better"
         yield from (("note", note) for note in self.notes)

@@ -9,7 +9,7 @@ import string
 import pytest
 
 from lamfa_jax import DFA
-from lamfa_jax.learners.formats import learn_answer_format, learn_format
+from lamfa_jax.learners.formats import answer_formats, learn_format
 
 TEXT = r'"[^"\\\x00-\x1f]*"'
 WHOLE = "(0|[1-9][0-9]*)"
@@ -37,7 +37,7 @@ def same(first, second):
 
 
 def answers(counts, wanted=0.95, **more):
-    return learn_answer_format(counts, wanted, wanted, **more)[-1]
+    return next(answer_formats(counts, wanted, **more))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ or a letter in a class of its own kind is free, since a person would not remembe
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from lamfa_jax.automata.regex.classes import class_spans, escape
@@ -69,6 +69,7 @@ class Prior:
     unit: float  # The weight of a string that was seen once.
     open_ended: bool = False  # They answer few questions, so other values are to be expected.
     known_words: frozenset[str] | None = None  # If given, only these make a closed list.
+    expired: Callable[[], bool] = bool  # Then the search follows no rival.
 
     def price(self, rows: Iterable[int]) -> float:
         return sum(map(self.prices.__getitem__, rows))

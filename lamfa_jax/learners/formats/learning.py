@@ -6,7 +6,7 @@ import functools
 import math
 import random
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from lamfa_jax.automata.dfa import DFA
@@ -72,7 +72,7 @@ def learn_format(
     scale, prices = _unit(total), dict.fromkeys(rows, _TYPO)
     for attempt in range(_ROUNDS + 1):
         weights = {text: count * scale for text, count in rows.items()}
-        found = _format(_pattern(weights, prices, Prior((), scale)), counts)
+        found = _format(_pattern(weights, prices, Prior((), scale, expired=expired)), counts)
         short = found.coverage < (_LINES_COVERED if coverage is None else coverage)
         left = _some({text: counts[text] for text in found.outliers}, _values_hidden)
         near = functools.partial(_is_near, re.compile(found.pattern))
@@ -87,15 +87,14 @@ def learn_format(
     raise AssertionError
 
 
-def learn_answer_format(
+def answer_formats(
     counts: Mapping[str, float],
     coverage: float,
-    enough: float,
     examples: Sequence[str] = (),
     known_words: Collection[str] | None = None,
     expired: Callable[[], bool] = bool,
-) -> list[Format]:
-    """Formats of a model's answers that leave out less and less, until one covers `enough`.
+) -> Iterator[Format]:
+    """Formats of a model's answers that leave out less and less.
 
     The answers are to few questions, so a number's width or a name is no part of the format.
 
@@ -111,14 +110,13 @@ def learn_answer_format(
     for text in shown:
         weights[text] += total * scale * min(_EXAMPLE, _EXAMPLES / len(shown))  # type: ignore[assignment]
     words = None if known_words is None else frozenset(known_words)
-    prior, found = Prior((), scale, open_ended=True, known_words=words), list[Format]()
+    prior = Prior((), scale, open_ended=True, known_words=words, expired=expired)
     for factor in (1, 2, 4):
         price = factor * (1 - math.log(1 - coverage))
         prices = {text: max(price, _STRANGER * (text in shown)) for text in weights}
-        found.append(_format(_widened(_pattern(weights, prices, prior), rows), counts))
-        if found[-1].coverage >= enough or expired():
+        yield _format(_widened(_pattern(weights, prices, prior), rows), counts)
+        if expired():
             break
-    return found
 
 
 def _unit(total: float) -> float:

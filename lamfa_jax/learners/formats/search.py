@@ -74,7 +74,11 @@ class Search:
         guesses = {way: total(way(self._estimate)) for way in ways}
         for rank, way in enumerate(sorted(ways, key=guesses.__getitem__)[: 1 + rivals]):
             hopeless = guesses[way] > total(best) + _DOUBT * weight_of(pieces) * (1 + bool(rank))
-            if hopeless or self._work > _WORK * (1 if rank else 4):
+            if (
+                hopeless
+                or self._work > _WORK * (1 if rank else 4)
+                or (rank and self._prior.expired())
+            ):
                 break
             deeper = functools.partial(self._best, rivals=0 if rank else rivals, depth=depth + 1)
             best = self._prior.cheapest([best, way(deeper)])
@@ -82,7 +86,7 @@ class Search:
 
     def _field(self, pieces: Pieces, until: str) -> Description:
         if (key := (tuple(pieces), until)) not in self._found:
-            self._work += len(pieces) + 20
+            self._work += 20 + sum(1 + len(piece.text) // 16 for piece in pieces)
             self._found[key] = self._prior.cheapest(fields(pieces, self._prior, until))
         return self._found[key]
 

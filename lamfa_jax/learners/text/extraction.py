@@ -4,11 +4,13 @@ import dataclasses
 import functools
 import math
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
+from lamfa_jax.automata.pattern import Item, Pattern, is_wildcard, widths
 from lamfa_jax.automata.text_dfa import TextDFA
-from lamfa_jax.learners.formats import learn_answer_format
+from lamfa_jax.learners.formats import answer_formats
 from lamfa_jax.learners.limits import Limits
 from lamfa_jax.learners.options import Options
 from lamfa_jax.learners.text.budget import Budget
@@ -21,7 +23,8 @@ LEAST_COVERAGE = 0.5  # A pattern that covers less is no format.
 _PILOT, _MOST = 16, 1_000  # Answers.
 _MARGIN = 0.005
 _OUTSIDE = 12  # Answers that are listed.
-_LONGEST = 200  # Characters of a pattern, unless it is of JSON.
+_LONGEST, _LONGEST_JSON = 200, 5_000  # Characters of a pattern.
+_FRAMED = 3  # The fewest characters of an answer with free text in it.
 _PILOTING, _FITTING, _MEASURING, _LISTING = 0.5, 0.6, 0.85, 0.92  # Shares of the time limit.
 _LOOSE = re.compile(r"(?i)a-[fz]|\\[wS]|\[\^|(?<!\\)\.[*+]")
 # A pattern that takes one of these takes most prose.
@@ -52,19 +55,21 @@ def find_format(
     most, units = (options.num_samples, math.inf) if options.num_samples else (_MOST, 1.5)
     sample = free.survey(rng, most if most < 2 * _PILOT else _PILOT, replicates=1)
 
-    def promising(sample: Survey) -> list[str]:
+    def promising(sample: Survey) -> str | None:
         least = LEAST_COVERAGE - 1 / math.sqrt(max(sample.num_samples, _PILOT))
-        return _patterns(writer, sample, coverage, least, limits)
+        return next(_patterns(writer, sample, coverage, least, limits), None)
 
     def wanted(larger: Survey) -> int:
-        return most * (larger is sample or larger.num_samples >= most or bool(promising(larger)))
+        """The second sample may show that the first was lucky."""
+        doubted = larger is not sample and larger.num_samples < min(most, _MOST / 4)
+        return 0 if doubted and promising(larger) is None else most
 
-    if not (patterns := promising(sample)):
+    if (first := promising(sample)) is None:
         return Found(sample)
     limits.enter(_FITTING)
     progress("sampling", 1, 2)
     if max_len is None:  # Answers that drift into prose need not be heard out.
-        usual = [x for x in sample.answers if re.fullmatch(patterns[-1], x)]
+        usual = [x for x in sample.answers if re.fullmatch(first, x)]
         longest = max(map(len, [*usual, *writer.examples.answers]))
         free = dataclasses.replace(free, max_len=2 * longest + MAX_LEN // 8)
     sample = budget.grown(functools.partial(free.survey, rng, replicates=1), sample, wanted, units)
@@ -79,7 +84,7 @@ def find_format(
             found = pattern, fresh, walker
         if enough or not fresh.finished:
             break
-    if found is None:
+    if found is None or found[1].conformance().conformance_interval[1] < LEAST_COVERAGE:
         return Found(sample)
     pattern, fresh, walker = found
     limits.enter(_LISTING)
@@ -89,33 +94,38 @@ def find_format(
 
 def _patterns(
     writer: Writer, sample: Survey, coverage: float, least: float, limits: Limits
-) -> list[str]:
-    """The simplest format, or those that may cover enough, from the simplest on."""
+) -> Iterator[str]:
+    """The simplest format that covers `least`, then those that may cover enough."""
     ended, size = sum(sample.answers.values()), max(sample.num_samples, len(writer.starts))
     if ended < least:
-        return []
-    error = math.sqrt(coverage * (1 - coverage) / size)
-    formats = learn_answer_format(
-        {text: share * size for text, share in sample.answers.items()},
-        coverage,
-        (coverage + error) / ended,
-        writer.examples.answers,
-        writer.examples.words,
-        limits.expired,
-    )
-    shares = {
-        found.pattern: found.coverage * ended
-        for found in formats
-        if found.coverage * ended >= least and _is_format(found.pattern)
-    }
-    # One more class of letters would cover more only by taking in the malformed.
-    loosest = min((len(_LOOSE.findall(x)) for x in [*shares][:1]), default=0)
-    tight = [x for x in shares if len(_LOOSE.findall(x)) <= loosest]
-    return [x for x in tight if shares[x] >= coverage - error] or tight[:1]
+        return
+    counts = {text: share * size for text, share in sample.answers.items()}
+    enough, seen = coverage - math.sqrt(coverage * (1 - coverage) / size), list[str]()
+    examples = writer.examples
+    for found in answer_formats(counts, coverage, examples.answers, examples.words, limits.expired):
+        if found.coverage * ended < least or found.pattern in seen:
+            continue
+        # One more class of letters would cover more only by taking in the malformed.
+        looser = seen and len(_LOOSE.findall(found.pattern)) > len(_LOOSE.findall(seen[0]))
+        if looser or not _is_format(found.pattern):
+            return
+        if not seen or found.coverage * ended >= enough:
+            seen.append(found.pattern)
+            yield found.pattern
+        if ended < enough:
+            return
 
 
 def _is_format(pattern: str) -> bool:
-    is_json = bool(re.search(r'\\\{.*":|^\\\[', pattern))
-    return (is_json or len(pattern) <= _LONGEST) and not any(
-        re.fullmatch(pattern, x) for x in _PROSE
+    """Free text needs a frame, such as quotes or a label."""
+    if len(pattern) > (_LONGEST_JSON if re.search(r'\\\{.*":|^\\\[', pattern) else _LONGEST):
+        return False
+
+    def is_free(item: Item) -> bool:
+        inner = (part for option in item.options for part in option)
+        return is_wildcard(item.token["atom"] or "") or any(map(is_free, inner))
+
+    bare = (
+        x for x in Pattern(pattern).options if widths([x])[0] < _FRAMED and any(map(is_free, x))
     )
+    return not (any(bare) or any(re.fullmatch(pattern, x) for x in _PROSE))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,7 +35,8 @@ def extract_answers(
     measured = found.fresh or sample
     covered = measured.conformance()
     rule = anything() if pattern is None else TextDFA.from_regex(pattern)
-    dfa = rule.table("".join([*sample.answers, *(x.text for x in found.outside)])).minimize()
+    legal = (text for text in sample.answers if pattern is None or re.fullmatch(pattern, text))
+    dfa = rule.table("".join([*legal, *(x.text for x in found.outside)])).minimize()
     kept = {text: share for text, share in sample.answers.items() if dfa.accepts(text)}
     pdfa, fit = _weighted(dfa, kept)
     answers = [Answer(*item, ended=True) for item in sample.answers.items()]
