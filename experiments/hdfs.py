@@ -1,4 +1,4 @@
-"""Anomalies in HDFS logs by `lamfa check`, beside other detectors, and how checking scales.
+"""Anomalies in HDFS logs by a network's rule, beside other detectors, and how checking scales.
 
     python -m experiments.hdfs --data_dir=DIR
 
@@ -23,7 +23,10 @@ def anomalies(split: hdfs.Split) -> dict[str, str]:
     record, shares = split.run("auto"), {}
     for rate in (None, *hdfs.RATES):
         flag, key = (f" --false_alarm_rate={rate}", f"@{rate}") if rate else ("", "")
-        shares[f"`lamfa check{flag}`"] = [1 - record[f"missed{key}"], record[f"false_alarms{key}"]]
+        shares[f"`lamfa check{flag or ' --strict'}`"] = [
+            1 - record[f"missed{key}"],
+            record[f"false_alarms{key}"],
+        ]
     shares |= split.other_detectors()
     return {name: "{:.1%} at {:.2%}".format(*x) for name, x in shares.items()} | {
         "States": record["states"]

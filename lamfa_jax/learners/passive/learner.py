@@ -18,7 +18,7 @@ from lamfa_jax.learners.formats import learn_format
 from lamfa_jax.learners.formats.descriptions import CHARACTER
 from lamfa_jax.learners.passive.corpus import Corpus
 from lamfa_jax.learners.passive.merging import Limits
-from lamfa_jax.learners.passive.odds import states_by_odds, weighted
+from lamfa_jax.learners.passive.odds import fitted, learn_odds, weighted
 from lamfa_jax.learners.passive.rule import accepted, learn_rule
 
 # With enough lines an automaton would win by learning which years and months occur. So in texts
@@ -45,7 +45,7 @@ def learn_events(counts: Counts, limits: Limits) -> Learned:
         counts = dict(itertools.compress(counts.items(), kept))
         corpus = Corpus.of(counts, _symbols(counts))
         rule = rule.over(corpus.symbols).minimize()
-    return Learned(rule, *weighted(corpus, rule, states_by_odds(corpus, limits)))
+    return Learned(rule, *weighted(corpus, rule, learn_odds(corpus, limits)))
 
 
 def learn_texts(counts: Counts, limits: Limits, like: Learned | None = None) -> Learned:
@@ -68,7 +68,7 @@ def learn_texts(counts: Counts, limits: Limits, like: Learned | None = None) -> 
         dfa, pattern = rule, ""
     corpus = Corpus.of(counts, dfa.symbols)
     corpus = corpus.recounted(corpus.counts * accepted(corpus, dfa))
-    return Learned(dfa, *weighted(corpus, dfa, dfa.delta), pattern)
+    return Learned(dfa, *weighted(corpus, dfa, fitted(corpus, dfa.delta)), pattern)
 
 
 def _rival(
