@@ -19,6 +19,7 @@ from lamfa_jax.results.base import StopReason
 MAX_STATES = 1_000
 PRIOR = 2.0  # In visits: how much the whole file's odds weigh in a state's.
 PRICE = 3.0  # Of a state, in nats.
+SURE = 30.0  # Nats saved, with none lost on the way, that put two nodes' likeness beyond doubt.
 NAMING = 0.5  # Nats, to say that a state lacks a step.
 
 
@@ -43,7 +44,10 @@ def merged(corpus: Corpus, limits: Limits, *, by_odds: bool, prior: float = PRIO
             break
         own, red = folding.futures_after(edge), folding.red[: len(folding.delta)]
         saved = _savings(corpus.futures, own, red, prior)
-        alike = (-saved.min(axis=1) if by_odds else _clashes(corpus.futures, own, red)) < PRICE
+        if by_odds:
+            alike = saved.min(axis=1) > -PRICE
+        elif not (alike := (saved.min(axis=1) > 0) & (saved[:, -1] > SURE)).any():
+            alike = _clashes(corpus.futures, own, red) < PRICE
         if not alike.any() and len(red) < limits.max_states:
             folding.fold(edge, len(red))
             continue

@@ -38,7 +38,8 @@ def accepted(corpus: Corpus, rule: DFA) -> np.ndarray:
 def _strays(corpus: Corpus, delta: np.ndarray, spare: float) -> np.ndarray:
     """[W] bool: the words, `spare` lines at most, with a step that is far rarer than the others.
 
-    Where steps just grow ever rarer, as in a real log, there is no such gap and no stray.
+    Where steps just grow ever rarer, as in a real log, there is no such gap, or many words
+    above it take a step of their own too. Then there is no stray.
     """
     states = corpus.states(delta)
     counts = corpus.tally(states, len(delta))
@@ -49,6 +50,8 @@ def _strays(corpus: Corpus, delta: np.ndarray, spare: float) -> np.ndarray:
     rising, lines = faintest[order], corpus.counts[order].cumsum()
     below, near = (lines[np.searchsorted(rising, x, "right") - 1] for x in (rising, GAP * rising))
     clear = (rising <= LIKELIEST) & (below <= spare) & (near - below <= below / GAP)
+    lone = corpus.peaks(counts[states, corpus.steps] == 1)[order].cumsum()
+    clear &= lone[-1] - lone[np.searchsorted(rising, rising, "right") - 1] <= below / 2
     if not clear.any():
         return np.zeros(len(rising), bool)
     faint = odds <= rising[clear][-1]
