@@ -163,6 +163,8 @@ def _trials(
         if not any(rest) or limits.expired():
             break
         trial = learn_texts(rest, limits, found) if characters else learn_events(rest, limits)
+        if limits.expired():
+            break
         part = [word for word in part if word not in outliers]
         first, stable = first or part, stable and trial.dfa.difference(found.dfa) is None
         peaks += forbidden_peaks(trial.pdfa, part, trial.novelty)

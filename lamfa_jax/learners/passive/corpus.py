@@ -85,6 +85,7 @@ class Futures:
     parent: np.ndarray  # [F]
     depth: np.ndarray  # [F]
     odds: np.ndarray  # [F] of a node's last step, over all places.
+    lone: np.ndarray  # [F] how many of its children occur just once.
 
     @functools.cached_property
     def _lineage(self) -> np.ndarray:
@@ -125,4 +126,6 @@ def _futures(corpus: Corpus, least: int) -> Futures | None:
         places = places[(shared[child] >= least) & (steps != corpus.stop)]
     parent, weight = np.concatenate(parents), np.concatenate(weights)
     depth = np.repeat(np.arange(len(parents)), list(map(len, parents)))
-    return Futures(leaf, parent, depth, weight / weight[parent])
+    return Futures(
+        leaf, parent, depth, weight / weight[parent], np.bincount(parent, weight == 1, size)
+    )

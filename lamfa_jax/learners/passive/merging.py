@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import gammaln
 
-from lamfa_jax.learners.passive.corpus import Corpus, Futures
+from lamfa_jax.learners.passive.corpus import HORIZON, Corpus, Futures
 from lamfa_jax.results.base import StopReason
 
 MAX_STATES = 1_000
@@ -47,7 +47,10 @@ def merged(corpus: Corpus, limits: Limits, *, by_odds: bool, prior: float = PRIO
         if by_odds:
             alike = saved.min(axis=1) > -PRICE
         elif not (alike := (saved.min(axis=1) > 0) & (saved[:, -1] > SURE)).any():
-            alike = _clashes(corpus.futures, own, red) < PRICE
+            alike = ~alike
+            for depth in (1, HORIZON):  # The first step tells most states apart, at little cost.
+                rows = np.flatnonzero(alike)
+                alike[rows] = _clashes(corpus.futures, own, red, rows, depth) < PRICE
         if not alike.any() and len(red) < limits.max_states:
             folding.fold(edge, len(red))
             continue
@@ -62,33 +65,40 @@ def _savings(futures: Futures, own: np.ndarray, red: np.ndarray, prior: float) -
     nodes = np.flatnonzero(own)[1:]
     inner, levels = np.unique(futures.parent[nodes]), np.arange(futures.depth[nodes[-1]]) + 1
 
-    def gain(weight: np.ndarray | float, nodes: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    def gain(weight: np.ndarray, nodes: np.ndarray, depth: np.ndarray) -> np.ndarray:
         known, new = red[:, nodes] + weight, own[nodes]
         nats = gammaln(known + new) - gammaln(known) - (gammaln(weight + new) - gammaln(weight))
         return nats @ (depth[:, None] <= levels)
 
-    steps = gain(prior * futures.odds[nodes], nodes, futures.depth[nodes])
-    return steps - gain(prior, inner, futures.depth[inner] + 1)
+    # Where the whole file has many steps just once, a state will lack many of its own.
+    weights = np.maximum(futures.lone[futures.parent[nodes]], prior)
+    steps = gain(weights * futures.odds[nodes], nodes, futures.depth[nodes])
+    return steps - gain(np.maximum(futures.lone[inner], prior), inner, futures.depth[inner] + 1)
 
 
-def _clashes(futures: Futures, own: np.ndarray, red: np.ndarray) -> np.ndarray:
-    """[Q] the evidence, in nats, that after some future only one of two nodes takes some steps.
+def _clashes(
+    futures: Futures, own: np.ndarray, red: np.ndarray, rows: np.ndarray, depth: int
+) -> np.ndarray:
+    """For some `rows`, the evidence in nats that after a future, only one node takes some steps.
 
-    It is Fisher's exact test, less a price for having looked at so many futures.
+    It is Fisher's exact test, less a price for having looked at so many futures, and for the
+    steps that were taken just once: where those are many, another is no surprise.
     """
-    nodes = np.flatnonzero(own[futures.parent])[1:]
-    parents, ours, theirs = futures.parent[nodes], own[nodes], red[:, nodes]
+    nodes = np.flatnonzero(own[futures.parent[: futures.depth.searchsorted(depth, "right")]])[1:]
+    parents, ours, theirs = futures.parent[nodes], own[nodes], red[np.ix_(rows, nodes)]
     state, step = np.nonzero((ours > 0) != (theirs > 0))
     takers, we, they = (
         ours[step] + theirs[state, step],
         own[parents[step]],
-        red[state, parents[step]],
+        red[rows[state], parents[step]],
     )
     side, nats = np.where(ours[step] > 0, we, they) + 1, np.zeros(theirs.shape)
     both = we + they + 1
     chance = gammaln(side) - gammaln(side - takers) - gammaln(both) + gammaln(both - takers)
-    nats[state, step] = (-chance - NAMING).clip(0)
-    by_future = np.add.reduceat(nats, np.flatnonzero(np.diff(parents, prepend=-1)), axis=1)
+    firsts, future = np.unique(parents, return_index=True, return_inverse=True)[1:]
+    lone = np.add.reduceat(ours + theirs == 1, firsts, axis=1, dtype=int)[state, future[step]]
+    nats[state, step] = (-chance - NAMING - np.log(lone.clip(1))).clip(0)
+    by_future = np.add.reduceat(nats, firsts, axis=1)
     return (by_future - np.log(np.arange(by_future.shape[1]) + 1)).max(axis=1)
 
 

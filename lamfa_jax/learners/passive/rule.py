@@ -15,16 +15,18 @@ HABIT = 0.0025, 5, 5  # A step is no slip with this share of lines, count, and l
 
 def learn_rule(corpus: Corpus, limits: Limits) -> DFA:
     """A minimal automaton, which accepts every word but for some strays."""
-    spare = MOST_STRAYS * corpus.counts.sum()
+    spare, delta = MOST_STRAYS * corpus.counts.sum(), merged(corpus, limits, by_odds=True)
     # Strays leave states of their own, in which others can hide. The rule's larger ones show those.
-    for attempt in range(ROUNDS + 1):
-        delta = merged(corpus, limits, by_odds=attempt == 0)
-        strays = _strays(corpus, delta, spare)
-        if attempt == ROUNDS or (attempt and not strays.any()):
-            break
-        if strays.any():
+    for attempt in range(ROUNDS):
+        if (strays := _strays(corpus, delta, spare)).any():
             spare -= corpus.counts @ strays
             corpus = corpus.recounted(corpus.counts * ~strays)
+        elif attempt:
+            break
+        simpler = merged(corpus, limits, by_odds=False)
+        if limits.stop_reason == "time_limit":
+            break
+        delta = simpler
     taken, sink = corpus.tally(corpus.states(delta), len(delta)) > 0, len(delta)
     table = np.pad(np.where(taken[:, :-1], delta, sink), ((0, 1), (0, 0)), constant_values=sink)
     return DFA(corpus.symbols, table, np.append(taken[:, -1], False)).minimize()
