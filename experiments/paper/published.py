@@ -6,9 +6,8 @@ Where we depart from it:
 - Nor does it give its constants; ours are the defaults of `PaperOptions`. We score `kmeans` and
   `lamfa` as they are returned: determinized, with outputs fitted to the network.
 - Our data is a new draw, and our parameter counts include the output layer.
-- On mdY with the GPTs, our `kmeans` and `lamfa` are far below the published ones. The search for k
-  stops on a plateau at 8 to 24 clusters, where the paper has 55, but k = 64 closes only part of
-  the gap. A well-trained GPT's last layer may hold little but the next step.
+- On mdY with GPT-tiny, our `kmeans` and `lamfa` are far below the published ones. After AdamW its
+  last layer holds little but the next step; after the paper's SGD they come within 3 points.
 - With the loss as a mean over tokens, 500 epochs of its SGD leave the networks of alter, and the
   LSTM of mdY, nearly untrained, unlike the published ones.
 """

@@ -206,6 +206,16 @@ def test_stored_records_give_the_page_and_its_figures_without_jax(stored, tmp_pa
     assert sheet(stored, "runs")[0]["published_cross_entropy_ood"] == "13.57"
 
 
+def test_the_papers_methods_are_compared_by_their_median(tmp_path):
+    replay(tmp_path, languages="mdY", models="lstm", seeds="0,1,2")
+    found = [record for record in records.load_all(tmp_path) if record.part == "lamfa"]
+    for record, valid in zip(found, (95.0, 10.0, 90.5), strict=True):
+        automaton = dataclasses.replace(record.automaton, valid=valid)
+        records.save(tmp_path, dataclasses.replace(record, automaton=automaton))
+    tables_of(tmp_path)
+    assert sheet(tmp_path, "reproduction")[0]["lamfa*"] == "90.50 (90.00)"
+
+
 def test_the_finding_is_judged_by_the_networks_of_each_model(tmp_path):
     replay(tmp_path, languages="end0,div3", models="lstm,gpt_nano")
     record = records.load(tmp_path / "records/div3-lstm-adamw-seed0-network.json")
