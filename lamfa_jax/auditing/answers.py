@@ -57,7 +57,7 @@ def audit_answers(
     words += [x for x in [*firsts.values()][:LISTED] if x.step not in shown]
     tokens["violations"] = writer.reader.tokens_read - before - tokens["conformance"]
     dfa = rule.table("".join(x.text for x in (*words, *firsts.values())))
-    missing = _missing_edges(survey, visits, dfa)
+    missing = _missing_edges(survey, visits, dfa) if survey.finished else []
     used: dict[str, Any] = {"num_samples": survey.num_samples, "max_len": walker.max_len}
     return Audit(
         **vars(survey.conformance()),

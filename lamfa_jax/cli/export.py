@@ -104,6 +104,8 @@ def _render(path: str, name: str, options: _Options) -> bytes:
 
 def _regex_line(loaded: Loaded, dialect: str, anchored: bool) -> str:
     saved = loaded.regex
+    if saved and saved.pattern is None and not loaded.dfa.num_states:
+        raise ValueError(f"the result has no regex: {saved.reason}")
     regex = to_regex(loaded.dfa) if saved is None or saved.pattern is None else saved
     if regex.pattern is None:
         raise ValueError(f"{regex.reason}; the other formats have no such limit")

@@ -45,13 +45,13 @@ class Answers:
     interval: tuple[float, float]  # ...and this, with 95% confidence.
     typical: tuple[Answer, ...]  # Likeliest first, like the next.
     outside: tuple[Answer, ...]
-    by_prompt: tuple[PromptShare, ...]
+    by_prompt: tuple[PromptShare, ...]  # Empty if no format was tried on fresh answers.
     decoding: str
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class AnswersResult(Result):
-    """Its `regex` is None if the answers have no format. `dfa` has only the commoner characters."""
+    """If the answers have no format, `regex` is None and `dfa` accepts nothing."""
 
     answers: Answers
 
@@ -59,7 +59,9 @@ class AnswersResult(Result):
         yield from first_rows(
             "typical", [x.describe() for x in self.answers.typical[:_SHOWN]], _SHOWN
         )
-        if self.regex is not None:
+        if self.regex is not None and not self.answers.by_prompt:
+            yield "covers", f"{percent(self.fit.coverage)} of the answers that it was learned from"
+        elif self.regex is not None:
             interval = " to ".join(map(percent, self.answers.interval))
             covers = f"{percent(self.fit.coverage)} of fresh answers"
             yield "covers", f"{covers} ({interval} with 95% confidence)"

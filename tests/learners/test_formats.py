@@ -140,3 +140,34 @@ def test_every_word_of_a_json_pattern_parses(seed):
     assert found.coverage >= 0.9
     for word in words_of(found.pattern, 30):
         assert isinstance(json.loads(word), dict)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("not spam", "spam"),
+        ("non-toxic", "toxic"),
+        ("no_go", "yes"),
+        ("Done", "In Progress", "Not Started"),
+    ],
+)
+def test_labels_of_several_words_stay_whole(labels):
+    counts = dict.fromkeys(labels, 100)
+    assert learn_format(counts).pattern == answers(counts).pattern == "|".join(labels)
+
+
+@pytest.mark.parametrize("line", ["Write a number.", "Departure times:", "name,age"])
+def test_a_heading_is_no_example(line):
+    assert answers({"7": 200, "12": 200}, examples=[line, "100"]).pattern == "[0-9]+"
+
+
+def test_options_do_not_overlap():
+    rng, colours = random.Random(0), ["#0000FF"] * 8 + ["#0000CD", "#1E90FF", "#4169E1", "#87CEEB"]
+    lists = [", ".join(rng.choices(colours, k=rng.randint(1, 5))) for _ in range(300)]
+    assert answers(collections.Counter(lists)).pattern == "#[0-9A-F]{6}(, #[0-9A-F]{6})*"
+
+
+def test_a_price_may_have_any_width_and_an_area_code_only_its_own():
+    assert answers({"$19.99": 400}, examples=["$12.50", "$34.05"]).pattern == r"\$[0-9]+\.[0-9]{2}"
+    counts = {"(212) 555": 85, "(21) 555": 4, "(212) 5555": 3} | dict.fromkeys("abcdefgh", 1)
+    assert answers(counts, examples=["(415) 555"]).pattern == r"\([0-9]{3}\) [0-9]{3}"

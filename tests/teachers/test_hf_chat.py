@@ -104,6 +104,11 @@ def test_an_example_adds_a_label_that_this_question_does_not_get():
     assert extract_dfa(*from_hf(*model, messages=talk, prompt="c?")).regex == "no|yes"
 
 
+def test_a_choice_that_the_prompt_offers_is_part_of_the_format():
+    model = playing({"<a>": {"yes": 0.99, "no": 0.004, "a": 0.006}})
+    assert extract_dfa(*from_hf(*model, prompt="a b? say yes or no.", chat=True)).regex == "no|yes"
+
+
 def test_prose_has_no_format(tmp_path):
     words = dict.fromkeys([*"abcdefgT,.7Ġ", "Ġthe"], 1)
     adapted = from_hf(*playing(dict.fromkeys(["<a>", *words], words)), messages=ASK)
@@ -115,6 +120,7 @@ def test_prose_has_no_format(tmp_path):
     )
     result.save(tmp_path)
     assert load_result(tmp_path).summary() == result.summary()
+    assert result.fit.coverage == 0 and main(["export", str(tmp_path), "--dialect=gbnf"]) == 2
 
 
 @pytest.mark.parametrize(
@@ -167,8 +173,22 @@ def test_a_run_that_meets_its_time_limit_still_answers(monkeypatch):
     adapted = from_hf(model, tokenizer, messages=ASK)
     model.register_forward_hook(lambda *_: calls.append(None))
     monkeypatch.setattr("time.monotonic", lambda: float(len(calls)))
-    result = extract_dfa(*adapted, time_limit=7)
-    assert (result.regex, result.stop_reason) == ("[0-9]+", "time_limit") and len(calls) <= 7
+    for limit in range(4, 12):
+        calls.clear()
+        result = extract_dfa(*adapted, time_limit=limit)
+        assert (result.regex, result.stop_reason) == ("[0-9]+", "time_limit")
+        assert len(calls) <= limit and result.fit.coverage > 0.9
+    assert not audit(*adapted, "[0-9]+", time_limit=1e-6).missing_edges
+
+
+def test_a_name_that_an_example_copied_is_no_label():
+    shown = [(f"{name} is 5", f'{{"n": "{name}", "age": 5}}') for name in ("Tom", "ann")]
+    talk = [
+        {"role": r, "content": x}
+        for y in shown
+        for r, x in zip(("user", "assistant"), y, strict=True)
+    ]
+    assert "Tom" not in extract_dfa(*from_hf(*playing(JSON), messages=talk, prompt="Tom?")).regex
 
 
 @pytest.fixture(scope="module")

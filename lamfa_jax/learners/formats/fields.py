@@ -47,8 +47,9 @@ _RARE_CODE = 0.1
 _FEW_WORDS = 5  # To choose among so many is free.
 _LONGEST_LIST = 90  # Characters.
 _PADDED = 0.02  # Numbers have a width if this share of them begins with a needless 0.
+_SAME_WIDTH = 0.8  # So have numbers of three digits or more, if this share has the same.
 _CODE = re.compile(r"\b[A-Z]{1,3}\b")
-_RUNS = re.compile(r"[0-9]+|[^\W0-9]+")
+_RUNS = re.compile(r"[0-9]+|[^\W0-9_]+")
 
 
 def fields(pieces: Sequence[Piece], prior: Prior, until: str) -> Iterator[Description]:
@@ -90,7 +91,8 @@ def _run(name: str, pieces: list[Piece], prior: Prior) -> Description:
     weight, nats = weight_of(pieces), nats / 2  # So a range beats an option for each length.
     if name == DIGITS:
         padded = weight_of(x for x in pieces if x.text[0] == "0" != x.text) >= _PADDED * weight
-        varies = prior.open_ended and not padded and (low < high or high == 1)
+        is_code = any(n > 2 and weight_of(x) > _SAME_WIDTH * weight for n, x in by_length.items())
+        varies = prior.open_ended and not (padded or is_code) and (low < high or high == 1)
     else:
         varies = (low < high - 1 and "0-9" not in name) or (
             prior.open_ended and (low < high or name == "[a-z]")
@@ -130,7 +132,8 @@ def _lists(by_text: dict[str, list[Piece]], prior: Prior) -> Iterator[Descriptio
         if (size := size + len(word) + 1) > _LONGEST_LIST and count > 1:
             break
         if _RUNS.search(word):
-            nats -= weights[word] * min(len(word), _MOST_LETTERS) * _KNOWN_LETTER
+            letters = sum(min(len(run), _MOST_LETTERS) for run in _RUNS.findall(word))
+            nats -= weights[word] * (_KNOWN_LETTER * letters + CERTAINTY * len(_RUNS.sub("", word)))
             nats += _UNSEEN_WORD * (weights[word] < 1.5 * prior.unit)
         else:
             nats -= weights[word] * CERTAINTY * (count == 1)

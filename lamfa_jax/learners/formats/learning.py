@@ -22,6 +22,8 @@ _LINES_COVERED = 0.96
 _ROUNDS = 5
 _EXAMPLE = 0.04  # The share of the weight that each example answer gets...
 _EXAMPLES = 0.25  # ...and that all of them get at most.
+_ALIKE, _WRITTEN = 0.05, 5e-4  # The share of the answers that are like an example, or are it.
+_CORE = 0.5  # Of the usual price.
 _EDITS = "0aA"  # With the format's own marks, what an edit may put in.
 _ZEROS = str.maketrans("23456789", "11111111")
 
@@ -92,6 +94,7 @@ def answer_formats(
     coverage: float,
     examples: Sequence[str] = (),
     known_words: Collection[str] | None = None,
+    enough: float | None = None,
     expired: Callable[[], bool] = bool,
 ) -> Iterator[Format]:
     """Formats of a model's answers that leave out less and less.
@@ -102,21 +105,43 @@ def answer_formats(
       coverage: The share that is asked for. A kind of answer as common as the rest is taken in.
       examples: Answers that the prompt shows. They tell which parts of an answer vary.
       known_words: If given, the words of a closed list must mostly be among these, in lower case.
+      enough: The share of `counts` that would meet `coverage`, if they are not all answers.
     """
     rows, total = _some(counts, _values_hidden), sum(counts.values())
     scale = _unit(total)
     weights = collections.Counter({text: count * scale for text, count in rows.items()})
-    shown = [_values_hidden(example) for example in examples]
+    shown = _resembling([*map(_values_hidden, examples)], rows)
     for text in shown:
         weights[text] += total * scale * min(_EXAMPLE, _EXAMPLES / len(shown))  # type: ignore[assignment]
     words = None if known_words is None else frozenset(known_words)
     prior = Prior((), scale, open_ended=True, known_words=words, expired=expired)
-    for factor in (1, 2, 4):
+
+    def learned(factor: float) -> Format:
         price = factor * (1 - math.log(1 - coverage))
         prices = {text: max(price, _STRANGER * (text in shown)) for text in weights}
-        yield _format(_widened(_pattern(weights, prices, prior), rows), counts)
-        if expired():
-            break
+        return _format(_widened(_pattern(weights, prices, prior), rows), counts)
+
+    usual = learned(1)
+    if shown and usual.coverage < (enough or coverage) and not expired():
+        # Since enough is out of reach, the slips need not blur the format that the examples have.
+        core = learned(_CORE)
+        if 2 * core.coverage > usual.coverage and all(re.fullmatch(core.pattern, x) for x in shown):
+            yield core
+    yield usual
+    yield from (learned(factor) for factor in (2, 4) if not expired())
+
+
+def _resembling(examples: list[str], answers: Mapping[str, float]) -> list[str]:
+    """Those that the model writes too, or others like them. A heading or a question is neither."""
+
+    def kind(text: str) -> tuple[str, frozenset[str]]:
+        runs = re.sub(r"[^\W0-9]", "a", re.sub("[0-9]", "0", text))
+        return "A" if text[:1].isupper() else runs[:1], frozenset(runs) - {" "}
+
+    kinds, total = collections.defaultdict[Any, float](float), sum(answers.values())
+    for text, count in answers.items():
+        kinds[kind(text)] += count / total
+    return [x for x in examples if kinds[kind(x)] > _ALIKE or answers.get(x, 0) > _WRITTEN * total]
 
 
 def _unit(total: float) -> float:
@@ -140,11 +165,15 @@ def _pattern(weights: Mapping[str, float], prices: Mapping[str, float], prior: P
 
 
 def _widened(pattern: str, rows: Mapping[str, float]) -> str:
-    """A lone number of two or three digits is a quantity, whose width is chance."""
-    padded = sum(count for text, count in rows.items() if re.search(r"(?<![0-9])0[0-9]", text))
-    if pattern.count("[0-9]") == 1 and 50 * padded < sum(rows.values()):
-        return re.sub(r"(?<=\[0-9\])\{[23]\}(?![^(]*\)[*+{])", "+", pattern)
-    return pattern
+    """A first number that is not padded, nor part of a time or a code, has its width by chance."""
+    padded = sum(count for text, count in rows.items() if re.match(r"[^0-9]*0[0-9]", text))
+    before, digits, after = pattern.partition("[0-9]")
+    width = r"\{2\}(?![-:/]|[^(]*\)[*+{])" if digits in after else r"\{[23]\}(?![^(]*\)[*+{])"
+    return (
+        before + digits + re.sub("^" + width, "+", after)
+        if 50 * padded < sum(rows.values())
+        else pattern
+    )
 
 
 def _format(pattern: str, counts: Mapping[str, float]) -> Format:

@@ -39,6 +39,7 @@ _WORK = 40_000  # Pieces priced, after which no rival is followed; at four times
 _DOUBT = 0.75  # Nats for each string, by which a guess may be too high.
 _LIST_MARKS = ",;|\n"  # They make a list, even if its length never varies.
 _RUN = re.compile(r"[0-9]+|[^\W0-9_]+|[\s\S]")
+_HEX = re.compile(r"[\W0-9A-F]{2,}|[\W0-9a-f]{2,}")
 _WORD = re.compile(r"[^\W_]+|[\s\S]")
 
 
@@ -105,7 +106,7 @@ class Search:
                     nats += kept
                 else:
                     dropped += rows
-            return familiar(".").plus(nats, dropped)
+            return familiar("(?!)").plus(nats, dropped)
 
         def priced(filled: Pieces, until: str) -> Description:
             shapes = listed(filled, _shape), listed(filled, _outline)
@@ -118,6 +119,12 @@ class Search:
         if len(usual) == 1 and all(_shape(x.text) == usual for x in pieces):
             if usual == "0" and len(widths := list(_grouped(pieces, len).values())) == 2:
                 yield functools.partial(_either, widths[0], widths[1], until)
+            return
+        hexes = [piece for piece in pieces if _HEX.fullmatch(piece.text)]
+        # Letters that come and go among digits are digits too, and tell no pieces apart.
+        is_hex = weight_of(hexes) >= _UNANIMOUS * weight_of(pieces)
+        is_hex &= len(_grouped(hexes, _shape)) > len(_grouped(hexes, _outline)) + 1
+        if is_hex and outline == "a":
             return
         alike = weight_of(x for x in pieces if _outline(x.text) == outline)
         marks = collections.defaultdict[str, float](float)
@@ -142,12 +149,12 @@ class Search:
         for mark in separators_to_list:
             yield from self._lists(pieces, until, mark)
         kinds: list[Callable[[str], bool]] = [
-            lambda text: _shape(text)[0] == firsts[0],
             lambda text: _outline(text) == outline,
+            lambda text: _shape(text)[0] == firsts[0],
             lambda text: _shape(text) == usual,
         ]
         tried = {len(pieces)}
-        for kind_of in kinds:
+        for kind_of in kinds[: 1 if is_hex else None]:
             groups = _grouped(pieces, kind_of)
             if len(groups[True]) not in tried:
                 tried.add(len(groups[True]))
@@ -209,9 +216,15 @@ class Search:
 
 def _either(first: Pieces, second: Pieces, until: str, describe: Describe) -> Description:
     one, other = describe(first, until), describe(second, until)
-    kept = [weight_of(x for x in some if x.row not in found.dropped)
-            for some, found in ((first, one), (second, other))]  # fmt: skip
-    return either(one, other).plus(choice(kept))
+    kept = (
+        [x for x in first if x.row not in one.dropped],
+        [x for x in second if x.row not in other.dropped],
+    )
+    for pieces, rival in zip(kept, (other, one), strict=True):
+        # Options that overlap are hard to read, and in a list make `re` try every combination.
+        if any(map(re.compile(rival.printed.text).fullmatch, (piece.text for piece in pieces))):
+            return dropping([*first, *second])
+    return either(one, other).plus(choice([*map(weight_of, kept)]))
 
 
 def _grouped(pieces: Pieces, key: Callable[[str], object]) -> dict:

@@ -19,13 +19,13 @@ from lamfa_jax.progress import Progress
 from lamfa_jax.teachers.huggingface.writer import Writer
 
 COVERAGE = 0.95
-LEAST_COVERAGE = 0.5  # A pattern that covers less is no format.
+_LEAST, _LEAST_IF_SHOWN = 0.5, 0.3  # A pattern that covers less is no format.
 _PILOT, _MOST = 16, 1_000  # Answers.
 _MARGIN = 0.005
 _OUTSIDE = 12  # Answers that are listed.
 _LONGEST, _LONGEST_JSON = 200, 5_000  # Characters of a pattern.
 _FRAMED = 3  # The fewest characters of an answer with free text in it.
-_PILOTING, _FITTING, _MEASURING, _LISTING = 0.5, 0.6, 0.85, 0.92  # Shares of the time limit.
+_PILOTING, _FITTING, _MEASURING, _LISTING = 0.85, 0.6, 0.88, 0.92  # Shares of the time limit.
 _LOOSE = re.compile(r"(?i)a-[fz]|\\[wS]|\[\^|(?<!\\)\.[*+]")
 # A pattern that takes one of these takes most prose.
 _PROSE = (
@@ -39,7 +39,7 @@ _PROSE = (
 class Found:
     sample: Survey  # Of all answers.
     pattern: str | None = None
-    fresh: Survey | None = None  # Of those that keep to the pattern.
+    fresh: Survey | None = None  # Of those that keep to the pattern, if there was time.
     outside: tuple[Prefix, ...] = ()
 
 
@@ -49,6 +49,7 @@ def find_format(
     """A small sample shows whether there is a format at all, and what a larger one would cost."""
     rng, budget = np.random.default_rng(options.seed), Budget(writer, limits)
     coverage = COVERAGE if options.coverage is None else options.coverage
+    least = _LEAST_IF_SHOWN if writer.examples.answers else _LEAST
     free = Walker(writer, anything(), max_len, limits.expired)
     limits.enter(_PILOTING)
     progress("sampling", 0, 2)
@@ -56,8 +57,8 @@ def find_format(
     sample = free.survey(rng, most if most < 2 * _PILOT else _PILOT, replicates=1)
 
     def promising(sample: Survey) -> str | None:
-        least = LEAST_COVERAGE - 1 / math.sqrt(max(sample.num_samples, _PILOT))
-        return next(_patterns(writer, sample, coverage, least, limits), None)
+        by_chance = least * (1 - 2 / math.sqrt(max(sample.num_samples, _PILOT)))
+        return next(_patterns(writer, sample, coverage, by_chance, limits), None)
 
     def wanted(larger: Survey) -> int:
         """The second sample may show that the first was lucky."""
@@ -76,7 +77,7 @@ def find_format(
     limits.enter(_MEASURING)
     progress("checking", 0, 1)
     found = None
-    for pattern in _patterns(writer, sample, coverage, LEAST_COVERAGE, limits):
+    for pattern in _patterns(writer, sample, coverage, least, limits):
         walker = Walker(writer, TextDFA.from_regex(pattern), max_len, limits.expired)
         fresh = budget.measure(rng, walker, _MARGIN, 1)
         enough = fresh.finished and fresh.conformance().conformance >= coverage
@@ -84,9 +85,11 @@ def find_format(
             found = pattern, fresh, walker
         if enough or not fresh.finished:
             break
-    if found is None or found[1].conformance().conformance_interval[1] < LEAST_COVERAGE:
+    if found is None or found[1].conformance().conformance_interval[1] < least:
         return Found(sample)
     pattern, fresh, walker = found
+    if not fresh.finished:
+        return Found(sample, pattern)
     limits.enter(_LISTING)
     exits = [prefix for prefix, _ in fresh.exits]
     return Found(sample, pattern, fresh, tuple(walker.likeliest(exits, _OUTSIDE, 2 * _OUTSIDE)))
@@ -101,8 +104,9 @@ def _patterns(
         return
     counts = {text: share * size for text, share in sample.answers.items()}
     enough, seen = coverage - math.sqrt(coverage * (1 - coverage) / size), list[str]()
-    examples = writer.examples
-    for found in answer_formats(counts, coverage, examples.answers, examples.words, limits.expired):
+    examples = writer.examples.with_choices(sample.answers)
+    shown = examples.answers, examples.words
+    for found in answer_formats(counts, coverage, *shown, enough / ended, limits.expired):
         if found.coverage * ended < least or found.pattern in seen:
             continue
         # One more class of letters would cover more only by taking in the malformed.

@@ -14,7 +14,7 @@ from lamfa_jax.automata.text_dfa import TextDFA
 from lamfa_jax.learners.limits import Limits
 from lamfa_jax.learners.options import Options
 from lamfa_jax.learners.text.extraction import COVERAGE, Found, find_format
-from lamfa_jax.learners.text.survey import MAX_LEN, anything
+from lamfa_jax.learners.text.survey import MAX_LEN
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.answers import Answer, Answers, AnswersResult
 from lamfa_jax.results.result import Disagreement, Fit, Settings
@@ -31,18 +31,23 @@ def extract_answers(
 ) -> AnswersResult:
     calls, wanted = writer.reader.calls, options.coverage or COVERAGE
     found = find_format(writer, options, max_len, limits, progress)
-    sample, pattern = found.sample, found.pattern
-    measured = found.fresh or sample
-    covered = measured.conformance()
-    rule = anything() if pattern is None else TextDFA.from_regex(pattern)
-    legal = (text for text in sample.answers if pattern is None or re.fullmatch(pattern, text))
-    dfa = rule.table("".join([*legal, *(x.text for x in found.outside)])).minimize()
-    kept = {text: share for text, share in sample.answers.items() if dfa.accepts(text)}
+    sample, pattern, fresh = found.sample, found.pattern, found.fresh
+    rule = TextDFA.from_regex(r"[^\s\S]" if pattern is None else pattern)
+    kept = {
+        x: p for x, p in sample.answers.items() if pattern is not None and re.fullmatch(pattern, x)
+    }
+    dfa = rule.table("".join([" ", *kept, *(x.text for x in found.outside)])).minimize()
+    covered, interval = min(sum(kept.values()), 1.0), (0.0, float(pattern is not None))
+    if fresh:
+        covered, interval = (
+            fresh.conformance().conformance,
+            fresh.conformance().conformance_interval,
+        )
     pdfa, fit = _weighted(dfa, kept)
     answers = [Answer(*item, ended=True) for item in sample.answers.items()]
     answers += [Answer(*item, ended=False) for item in sample.cut_off.items()]
     truncated = min(sum(sample.cut_off.values()), 1.0)
-    reason = _reason(found, covered.conformance, wanted, truncated)
+    reason = _reason(found, covered, wanted, truncated)
     longest = max_len or max(MAX_LEN, *map(len, kept), 0)
     settings: dict[str, Any] = (
         vars(options) | vars(writer.framing) | {"num_samples": sample.num_samples}
@@ -58,10 +63,10 @@ def extract_answers(
         stop_reason=limits.stop_reason,
         answers=Answers(
             coverage=wanted,
-            interval=covered.conformance_interval,
+            interval=interval,
             typical=tuple(sorted(answers, key=lambda answer: -answer.probability)[:_TYPICAL]),
             outside=tuple(Answer(x.text, x.reach, x.ended) for x in found.outside),
-            by_prompt=() if pattern is None else measured.by_prompt(writer),
+            by_prompt=fresh.by_prompt(writer) if fresh else (),
             decoding=writer.decoding.describe(),
         ),
         disagreements=tuple(
@@ -74,9 +79,7 @@ def extract_answers(
             for x in sorted(found.outside, key=lambda prefix: len(prefix.text))
             if x.ended
         ),
-        fit=Fit(
-            **fit, coverage=covered.conformance, cut_mass=0.0, outside_mass=0.0, truncated=truncated
-        ),
+        fit=Fit(**fit, coverage=covered, cut_mass=0.0, outside_mass=0.0, truncated=truncated),
         frontier=(),
         agreement=(),
         cut=0.0,
@@ -89,6 +92,8 @@ def extract_answers(
 
 def _reason(found: Found, covered: float, wanted: float, truncated: float) -> str:
     if found.pattern is not None:
+        if found.fresh is None:
+            return "time ran out before this format was tried on fresh answers"
         if covered >= wanted:
             return (
                 "a language model forbids nothing outright, so this is the format of most answers"
@@ -104,7 +109,7 @@ def _reason(found: Found, covered: float, wanted: float, truncated: float) -> st
             f"there is no format, as {percent(truncated)} of the answers go on and on: "
             "show examples, give a stop that comes sooner, or raise max_len"
         )
-    return "there is no format that half of the answers share: examples in the prompt may help"
+    return "there is no format that many of the answers share: examples in the prompt may help"
 
 
 def _weighted(dfa: DFA, answers: Mapping[str, float]) -> tuple[PDFA, dict[str, float]]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from lamfa_jax.checks import check_count, check_number
 
+_COLDEST = 1e-6  # Less would overflow, and draw the same.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decoding:
@@ -27,7 +29,9 @@ class Decoding:
 
         steps: list[Any] = []
         if self.temperature not in (0, 1):
-            steps.append(transformers.TemperatureLogitsWarper(float(self.temperature)))
+            steps.append(
+                transformers.TemperatureLogitsWarper(max(float(self.temperature), _COLDEST))
+            )
         if top_k := self.top_k if self.temperature else 1:
             steps.append(transformers.TopKLogitsWarper(int(top_k)))
         if self.top_p not in (None, 1):

@@ -1,6 +1,7 @@
 """What the model is asked: plain texts or conversations, their tokens, and the examples in them."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,14 +13,30 @@ Prompt = str | Conversation
 
 MAX_PROMPTS = 1_000
 _PROBE = "@@@"
+_CHOICES = re.compile(r"\b\w+(?:, \w+){0,30},? or \w+|\b\w+(?: ?[/|] ?\w+){1,30}")
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """The answers that a prompt shows, and its words up to the end of the last of them."""
+    """The answers that a prompt shows, and the words that may be labels.
+
+    Those are the words of the instructions and the answers, less those copied from a question.
+    """
 
     answers: tuple[str, ...] = ()
     words: frozenset[str] | None = None
+    choices: frozenset[frozenset[str]] = frozenset()  # Words that it offers, as in "a, b or c".
+
+    def with_choices(self, shares: Mapping[str, float]) -> "Examples":
+        """If most answers are among some choices, the likeliest spelling of each is an example."""
+        answers, words = dict.fromkeys(self.answers), self.words
+        single = [x for x in sorted(shares, key=shares.__getitem__) if len(_words(x)) == 1]
+        for choice in sorted(self.choices, key=sorted):
+            chosen = [text for text in single if _words(text) <= choice]
+            if sum(map(shares.__getitem__, chosen)) > 0.5:
+                answers |= dict.fromkeys({min(_words(text)): text for text in chosen}.values())
+                words = words and words | choice
+        return Examples(tuple(answers), words)
 
 
 def gather(prompt: Any, messages: Any, system: str | None, *, chat: bool) -> list[Prompt]:
@@ -80,24 +97,46 @@ def title(prompt: Prompt) -> str:
 
 
 def examples(prompts: Sequence[Prompt], stop: str) -> Examples:
-    """The assistant's turns, or what follows the last line's start where other lines have it."""
-    answers, shown = dict[str, None](), []
+    answers, words, choices = dict[str, None](), set[str](), set[frozenset[str]]()
     for prompt in prompts:
+        for text in [prompt] if isinstance(prompt, str) else (turn["content"] for turn in prompt):
+            offers = _CHOICES.findall(re.sub("[\"'`*]", "", text))
+            choices |= {frozenset(_words(offer) - {"or"}) for offer in offers}
         if isinstance(prompt, str):
-            lead = prompt.rpartition("\n")[2]
-            body = r"(.+?)(?=" + re.escape(stop or "\n") + ")"
-            found = list(re.finditer(f"(?sm)^{re.escape(lead)}(?!\n){body}", prompt))
-            answers |= dict.fromkeys(match[1] for match in found)
-            shown.append(prompt[: found[-1].end()] if found else "")
+            pairs = _plain_pairs(prompt, stop)
+            instructions = pairs[0][0].strip().rpartition("\n")[0] if pairs else ""
         else:
-            turns = [at for at, turn in enumerate(prompt[:-1]) if turn["role"] == "assistant"]
-            begun = prompt[-1]["content"] * (prompt[-1]["role"] == "assistant")
-            texts = (prompt[at]["content"] for at in turns)
-            texts = (x.removeprefix(begun) for x in texts if x.startswith(begun))
-            answers |= dict.fromkeys(x.partition(stop)[0] if stop else x for x in texts)
-            shown += [turn["content"] for turn in prompt[: max(turns, default=-1) + 1]]
-    words = frozenset(re.findall(r"[^\W0-9]+", " ".join(shown).casefold()))
-    return Examples(tuple(answers), words if answers else None)
+            pairs = _turns(prompt, stop)
+            instructions = " ".join(x["content"] for x in prompt if x["role"] == "system")
+        words |= _words(instructions)
+        answers |= dict.fromkeys(answer for _, answer in pairs)
+        if len(pairs) > 1:
+            words |= set.intersection(*(_words(question) for question, _ in pairs))
+        for question, answer in pairs:
+            words |= _words(answer) - _words(question)
+    return Examples(tuple(answers), frozenset(words) if answers else None, frozenset(choices))
+
+
+def _plain_pairs(prompt: str, stop: str) -> list[tuple[str, str]]:
+    """What follows the start of the last line, where other lines have it, with the text before."""
+    lead, end = re.escape(prompt.rpartition("\n")[2]), re.escape(stop or "\n")
+    parts = re.split(f"(?sm)^{lead}(?!\n)(.+?)(?={end})", prompt)
+    return list(zip(parts[::2], parts[1::2], strict=False))
+
+
+def _turns(talk: Conversation, stop: str) -> list[tuple[str, str]]:
+    """The assistant's earlier answers, each with its question, less what the last turn begins."""
+    begun = talk[-1]["content"] * (talk[-1]["role"] == "assistant")
+    pairs = [
+        (question["content"], answer["content"].removeprefix(begun))
+        for question, answer in itertools.pairwise(talk[:-1])
+        if answer["role"] == "assistant" and answer["content"].startswith(begun)
+    ]
+    return [(question, text.partition(stop)[0] if stop else text) for question, text in pairs]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W0-9_]+", text.casefold()))
 
 
 def require_template(tokenizer: Any) -> None:
