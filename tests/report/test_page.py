@@ -4,11 +4,12 @@ import dataclasses
 import math
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from lamfa_jax import DFA
+from lamfa_jax import DFA, load_result
 from lamfa_jax.automata.regex import spell
 from lamfa_jax.report.page import MAX_EDGES, MAX_SPREAD, to_html
 from lamfa_jax.results.result import Bounds, Disagreement, HiddenState
@@ -408,3 +409,11 @@ def test_a_wide_alphabet_keeps_the_page_small():
     symbols = [f"token {index}" for index in range(5_000)]
     result = result_with_frontier([random_dfa(0, size, symbols) for size in (1, 2, 6)])
     assert len(to_html(result).encode()) < 500_000
+
+
+def test_a_files_report_has_its_readable_rule_and_traces_its_outliers(show):
+    page = show(load_result(Path(__file__).parents[1] / "stored" / "passive_result_v1"))
+    assert texts(page, "#rule") == ["open (read | write sync)* close"]
+    page.click("#outliers button")
+    assert "leaves it out" in page.inner_text("#answers")
+    assert page.inner_text("#outcome").startswith("Rejected")
