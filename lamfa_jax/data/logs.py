@@ -72,7 +72,7 @@ class Log:
         if not (reading.keep_spaces or reading.delimiter):  # Cells of CSV come trimmed.
             cells = {key: texts.str.strip_chars() for key, texts in cells.items()}
         if "phase" in cells:
-            cells["phase"] = cells["phase"].str.to_lowercase()
+            cells["phase"] = _plain(cells["phase"])
         frame = pl.DataFrame({"line": lines, **cells})
         for key in ("group", "event"):
             for line in frame["line"].filter(frame[key] == ""):
@@ -139,9 +139,13 @@ class Log:
 
 def _holds_phases(cells: Any) -> bool:
     """Whether most cells tell of an activity's life cycle, and not all of its completion."""
-    words = _texts(cells[: 10 * SAMPLE]).str.strip_chars().str.to_lowercase()
+    words = _plain(_texts(cells[: 10 * SAMPLE]))
     known = words.filter(words.is_in(_STARTS + _PAUSES + _COMPLETIONS))
     return 2 * len(known) > len(words.filter(words != "")) and not known.is_in(_COMPLETIONS).all()
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    return cells.str.normalize("NFKC").str.strip_chars(" \t.").str.to_lowercase()
 
 
 def _once_each(log: pl.DataFrame) -> np.ndarray:
