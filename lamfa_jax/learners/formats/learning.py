@@ -125,7 +125,8 @@ def answer_formats(
     if shown and usual.coverage < (enough or coverage) and not expired():
         # Since enough is out of reach, the slips need not blur the format that the examples have.
         core = learned(_CORE)
-        if 2 * core.coverage > usual.coverage and all(re.fullmatch(core.pattern, x) for x in shown):
+        within = {*usual.outliers} <= {*core.outliers} and 2 * core.coverage > usual.coverage
+        if within and all(re.fullmatch(core.pattern, x) for x in shown):
             yield core
     yield usual
     yield from (learned(factor) for factor in (2, 4) if not expired())

@@ -190,11 +190,10 @@ class Search:
             items += [piece._replace(text=text) for text in texts[leads:]]
         if not by_count or max(by_count) <= leads:
             return
-        low, high, nats, rare = self._prior.counts(by_count)
+        low, high, _, rare = self._prior.counts(by_count)
         is_list = mark in _LIST_MARKS and not leads
         if high <= leads or (low == high and not is_list):
             return
-        nats -= CERTAINTY * len(separator) * sum(n * weight_of(x) for n, x in by_count.items())
         most: int | None = high
         if self._prior.unbounded(low, high, by_count[high]) or (
             low < high - (not is_list) and self._prior.open_ended
@@ -209,7 +208,16 @@ class Search:
             item = describe(items, until + mark)
             rest = joined(literal(separator), item).repeated(low, most)
             found = rest if leads else joined(item, rest).plus(len(item.printed.text) - item.nats)
-            return found.plus(nats, dropped + rare)
+            found = found.plus(0, dropped + rare)
+            kept = {
+                n: weight_of(x for x in some if x.row not in found.dropped)
+                for n, some in by_count.items()
+            }
+            marks = len(separator) * sum(n * weight for n, weight in kept.items())
+            gaps = most is not None and len([*filter(None, kept.values())]) <= most - low
+            return found.plus(
+                choice([*kept.values()]) + gaps * weight_of(pieces) - CERTAINTY * marks
+            )
 
         yield way
 
