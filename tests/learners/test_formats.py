@@ -87,7 +87,6 @@ def test_any_strings_get_a_pattern_that_matches_all_but_its_outliers(seed):
     found = learn_format(collections.Counter(lines))
     missed = [line for line in lines if not re.fullmatch(found.pattern, line)]
     assert set(missed) == set(found.outliers) and len(missed) <= 0.04 * len(lines)
-    assert found.nats > 0
 
 
 def test_a_number_is_any_number_and_rare_prose_stays_outside():

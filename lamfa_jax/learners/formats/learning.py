@@ -9,8 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.learners.formats.descriptions import CHARACTER, Description, Piece, Prior
+from lamfa_jax.learners.formats.descriptions import Description, Piece, Prior
 from lamfa_jax.learners.formats.json_values import describe_json, parsed
 from lamfa_jax.learners.formats.search import Search
 
@@ -33,30 +32,6 @@ class Format:
     pattern: str  # In Python's syntax, to be matched against a whole string.
     outliers: tuple[str, ...]  # The strings that it does not match, commonest first.
     coverage: float  # The share of the counts that it matches.
-    counts: Mapping[str, float] = dataclasses.field(repr=False)
-
-    @functools.cached_property
-    def nats(self) -> float:
-        """The length of a code for the pattern and all strings. Within a class, it is even."""
-        rows = _some(self.counts)
-        symbols = sorted({*"".join(rows), *DFA.from_regex(self.pattern).symbols})
-        dfa, column = DFA.from_regex(self.pattern, symbols), {x: i for i, x in enumerate(symbols)}
-        delta, matches = dfa.delta.tolist(), re.compile(self.pattern).fullmatch
-        steps: dict[int, Any] = collections.defaultdict(collections.Counter)
-        nats = CHARACTER * len(self.pattern)
-        for text, count in rows.items():
-            if not matches(text):
-                nats += count * (_TYPO + (len(text) + 1) * math.log(len(symbols) + 1))
-                continue
-            state = 0
-            for character in text:
-                steps[state][(state := delta[state][column[character]])] += count
-            steps[state][-1] += count
-        for state, targets in steps.items():
-            for target, count in targets.items():
-                ways = max(delta[state].count(target), 1)
-                nats += count * math.log(ways * targets.total() / count)
-        return nats
 
 
 def learn_format(
@@ -70,13 +45,13 @@ def learn_format(
     A rare line that is one edit from the format is a typo. One that is further has to be far rarer
     to be left out, since it is more likely to be of another kind.
     """
-    rows, total = _some(counts, _values_hidden), sum(counts.values())
+    rows, total = _some(counts), sum(counts.values())
     scale, prices = _unit(total), dict.fromkeys(rows, _TYPO)
     for attempt in range(_ROUNDS + 1):
         weights = {text: count * scale for text, count in rows.items()}
         found = _format(_pattern(weights, prices, Prior((), scale, expired=expired)), counts)
         short = found.coverage < (_LINES_COVERED if coverage is None else coverage)
-        left = _some({text: counts[text] for text in found.outliers}, _values_hidden)
+        left = _some({text: counts[text] for text in found.outliers})
         near = functools.partial(_is_near, re.compile(found.pattern))
         strange = [x for x in left if short or (prices.get(x, 0) < _STRANGER and not near(x))]
         if not strange or attempt == _ROUNDS or expired():
@@ -107,7 +82,7 @@ def answer_formats(
       known_words: If given, the words of a closed list must mostly be among these, in lower case.
       enough: The share of `counts` that would meet `coverage`, if they are not all answers.
     """
-    rows, total = _some(counts, _values_hidden), sum(counts.values())
+    rows, total = _some(counts), sum(counts.values())
     scale = _unit(total)
     weights = collections.Counter({text: count * scale for text, count in rows.items()})
     shown = _resembling([*map(_values_hidden, examples)], rows)
@@ -181,7 +156,7 @@ def _format(pattern: str, counts: Mapping[str, float]) -> Format:
     matches = re.compile(pattern).fullmatch
     outliers = sorted((text for text in counts if not matches(text)), key=lambda x: -counts[x])
     missed = sum(map(counts.__getitem__, outliers))
-    return Format(pattern, tuple(outliers), 1 - missed / sum(counts.values()), counts)
+    return Format(pattern, tuple(outliers), 1 - missed / sum(counts.values()))
 
 
 def _values_hidden(text: str) -> str:
@@ -191,10 +166,10 @@ def _values_hidden(text: str) -> str:
     return re.sub(r"(?<=[0-9])0", "1", text.translate(_ZEROS))
 
 
-def _some(counts: Mapping[str, float], key: Callable[[str], str] = str) -> dict[str, float]:
-    """The commonest keys, and a sample of the others that stands for them all."""
+def _some(counts: Mapping[str, float]) -> dict[str, float]:
+    """The commonest strings with their values hidden, and a sample of the others that stands for them all."""
     texts = list(counts)
-    if len(texts) > 100 * _ROWS:  # Most of the time would go to keys.
+    if len(texts) > 100 * _ROWS:  # Most of the time would go to hiding values.
         common = {x: counts[x] for x in texts if counts[x] > 1}
         common = dict(collections.Counter(common).most_common(_ROWS))
         rest = [text for text in texts if text not in common]
@@ -203,7 +178,7 @@ def _some(counts: Mapping[str, float], key: Callable[[str], str] = str) -> dict[
         counts = common | {x: share * n for x, n in collections.Counter(drawn).items()}
     summed = collections.defaultdict[str, float](float)
     for text, count in sorted(counts.items()):
-        summed[key(text)] += count
+        summed[_values_hidden(text)] += count
     if len(summed) <= 2 * _ROWS:
         return dict(summed)
     texts = random.Random(0).sample(list(summed), len(summed))
