@@ -167,7 +167,7 @@ def _values_hidden(text: str) -> str:
 
 
 def _some(counts: Mapping[str, float]) -> dict[str, float]:
-    """The commonest strings with their values hidden, and a sample of the others that stands for them all."""
+    """With their values hidden: the commonest, and a sample that stands for the others."""
     texts = list(counts)
     if len(texts) > 100 * _ROWS:  # Most of the time would go to hiding values.
         common = {x: counts[x] for x in texts if counts[x] > 1}
