@@ -80,7 +80,7 @@ def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigur
     strays = {outlier.word for outlier in extract_from_data(sequences).outliers}
     normal = [peaks[word] for word in dataset.validation if word not in strays]
     tolerance = safe_tolerance(
-        filter(None, normal), len(normal), filter(None, map(peaks.get, strays))
+        filter(None, normal), len(normal), filter(None, map(peaks.get, strays)), _FEW_REJECTED
     )
     held_out_peaks = tuple(filter(None, map(peaks.get, dataset.validation)))
     return DataFigures(

@@ -17,6 +17,7 @@ from lamfa_jax.results.checker import Checker, step_surprisals, symbol_columns
 # The false alarms that `lamfa check` aims at unasked. A few thousand held-out sequences set a
 # threshold only roughly, and this leaves room below 1%.
 SAFE_RATE = 0.005
+FEWEST_HELD_OUT = 20  # Fewer set no threshold: one odd pair of lines would let anything pass.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,16 +104,20 @@ def forbidden_peaks(
     return list(map(peak, words))
 
 
-def safe_tolerance(peaks: Iterable[float], total: int, outliers: Iterable[float]) -> float:
+def safe_tolerance(
+    peaks: Iterable[float], total: int, outliers: Iterable[float], rate: float = SAFE_RATE
+) -> float:
     """The surprisal up to which forbidden steps must pass for few false alarms, or 0.
 
     `peaks` are those of the rejected among `total` normal held-out sequences. One of them may
     always stay flagged, as no threshold should rest on one alone. So do all `outliers`.
     """
     ranked = sorted(filter(math.isfinite, peaks), reverse=True)
-    rank = max(math.floor(SAFE_RATE * (total + 1)), 2)
+    rank = max(math.floor(rate * (total + 1)), 2)
     highest = math.nextafter(min(outliers, default=math.inf), 0)
-    return min(ranked[rank - 1], highest) if rank <= len(ranked) else 0.0
+    return (
+        min(ranked[rank - 1], highest) if rank <= len(ranked) and total >= FEWEST_HELD_OUT else 0.0
+    )
 
 
 def relaxed(pdfa: PDFA, threshold: float, novelty: ArrayLike = ()) -> DFA:
