@@ -138,7 +138,7 @@ def test_probabilities_are_close_to_those_of_the_source():
     source = PDFA(tuple("abc"), rng.integers(6, size=(6, 3)), probs, probs > 0)
     found = extract_from_data(source.sample(5000)).pdfa
     losses = [source.log_prob(word) - found.log_prob(word) for word in source.sample(1000, 1)]
-    assert abs(np.mean(losses)) < 0.02  # One state for each last symbol would lose ten times that.
+    assert abs(np.mean(losses)) < 0.02
 
 
 @pytest.mark.parametrize("seed", range(12))
