@@ -13,6 +13,7 @@ from lamfa_jax.checks import check_count
 from lamfa_jax.devices import choose_devices
 from lamfa_jax.learners.assessment.result import assess
 from lamfa_jax.learners.auto.covering import extract_covering, has_gap, with_first_cut
+from lamfa_jax.learners.auto.familiar import in_familiar_classes
 from lamfa_jax.learners.auto.selection import extract_auto
 from lamfa_jax.learners.extraction import begin
 from lamfa_jax.learners.lamfa.paper import IsValid, extract_paper
@@ -160,7 +161,10 @@ def extract_dfa(
             run, answer = extract_covering(run)
         else:
             answer = extract_auto(run)
-        return assess(run, answer, settings, all_symbols)
+        result = assess(run, answer, settings, all_symbols)
+        if method == "auto" and (simpler := in_familiar_classes(run, answer, result)):
+            return assess(run, simpler, settings, all_symbols)
+        return result
 
 
 def is_as_made(symbols: Any, bos_id: Any, eos_id: Any, prompt: Any, length: Any) -> bool:

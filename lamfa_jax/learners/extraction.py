@@ -40,6 +40,7 @@ class Answer:
     doubt: str | None = None  # Why the method itself holds the answer to be an approximation.
     notes: tuple[str, ...] = ()
     horizon: int | None = None  # The model has a length limit here, which the rule leaves out.
+    pattern: str | None = None  # If the rule was found as a regex.
 
 
 def begin(teacher: Teacher, options: Options, limits: Limits, progress: Progress) -> Extraction:

@@ -6,9 +6,11 @@ import random
 import re
 import string
 
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
-from lamfa_jax import DFA
+from lamfa_jax import DFA, extract_dfa
 from lamfa_jax.learners.formats import answer_formats, learn_format
 
 TEXT = r'"[^"\\\x00-\x1f]*"'
@@ -170,3 +172,20 @@ def test_a_price_may_have_any_width_and_an_area_code_only_its_own():
     assert answers({"$19.99": 400}, examples=["$12.50", "$34.05"]).pattern == r"\$[0-9]+\.[0-9]{2}"
     counts = {"(212) 555": 85, "(21) 555": 4, "(212) 5555": 3} | dict.fromkeys("abcdefgh", 1)
     assert answers(counts, examples=["(415) 555"]).pattern == r"\([0-9]{3}\) [0-9]{3}"
+
+
+def test_a_network_that_favours_some_codes_gets_their_format():
+    """Its odds depend on the last two symbols at random, so no cut and no small rule fits."""
+    symbols = [None, None, *string.ascii_uppercase, "-", *string.digits]
+    kinds = [*[string.ascii_uppercase] * 2, "-", *[string.digits] * 3]
+    legal = np.array([[x is not None and x in kind for x in symbols] for kind in kinds])
+    legal = np.vstack([legal, *[np.arange(len(symbols)) == 0] * 3])
+    odds = np.random.default_rng(0).normal(0, 2.5, (len(symbols),) * 3).astype(np.float32)
+
+    def apply(_, tokens):
+        before = jnp.pad(tokens, ((0, 0), (1, 0)))[:, :-1]
+        return jnp.asarray(odds)[before, tokens] - 14 * ~legal[: tokens.shape[1]]
+
+    result = extract_dfa(None, apply, symbols=symbols, max_len=8)
+    assert (result.regex, result.verdict) == ("[A-Z]{2}-[0-9]{3}", "approximate")
+    assert result.dfa.accepts("QM-135") and result.fit.coverage > 0.95

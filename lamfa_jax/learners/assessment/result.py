@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from lamfa_jax.automata.pdfa import PDFA
-from lamfa_jax.automata.regex import to_regex
+from lamfa_jax.automata.regex import RegexResult, to_regex
 from lamfa_jax.learners.assessment.disagreements import find_disagreements
 from lamfa_jax.learners.assessment.fit import divergence, measure_fit
 from lamfa_jax.learners.assessment.projection import project_hidden_states
@@ -40,7 +40,8 @@ def assess(run: Extraction, answer: Answer, settings: Settings, all_symbols: int
         whole = unpruned(run.fresh.tree)
         fit = dataclasses.replace(fit, coverage=covered(whole, answer.pdfa))
         notes += (_pruning_note(run, all_symbols, float(whole.visits @ whole.outside)),)
-    regex, frontier = to_regex(dfa), _frontier(run, [answer.pdfa, *answer.frontier], length)
+    regex = to_regex(dfa) if answer.pattern is None else RegexResult(answer.pattern)
+    frontier = _frontier(run, [answer.pdfa, *answer.frontier], length)
     run.progress("checking", 1, 1)
     return Result(
         dfa=dfa,

@@ -17,6 +17,7 @@ _EVIDENCE = 150  # More strings weigh no more than so many, or the pattern would
 _LEAST_EVIDENCE, _HEAVIEST = 30, 3  # Fewer weigh as so many, but none as more than 3.
 _ROWS = 200  # The commonest strings are read, and as many of the others.
 _TYPO, _STRANGER = 7.0, 40.0  # The price of a line that is one edit from the format, and of others.
+_SLIP = 3.0
 _LINES_COVERED = 0.96
 _ROUNDS = 5
 _EXAMPLE = 0.04  # The share of the weight that each example answer gets...
@@ -37,10 +38,9 @@ class Format:
 def learn_format(
     counts: Mapping[str, float],
     *,
-    coverage: float | None = None,
     expired: Callable[[], bool] = bool,
 ) -> Format:
-    """The format of a file's lines, which covers at least a share `coverage` of them.
+    """The format of a file's lines, which covers nearly all of them.
 
     A rare line that is one edit from the format is a typo. One that is further has to be far rarer
     to be left out, since it is more likely to be of another kind.
@@ -50,7 +50,7 @@ def learn_format(
     for attempt in range(_ROUNDS + 1):
         weights = {text: count * scale for text, count in rows.items()}
         found = _format(_pattern(weights, prices, Prior((), scale, expired=expired)), counts)
-        short = found.coverage < (_LINES_COVERED if coverage is None else coverage)
+        short = found.coverage < _LINES_COVERED
         left = _some({text: counts[text] for text in found.outliers})
         near = functools.partial(_is_near, re.compile(found.pattern))
         strange = [x for x in left if short or (prices.get(x, 0) < _STRANGER and not near(x))]
@@ -62,6 +62,14 @@ def learn_format(
         for text in strange:
             prices[text] = max(_STRANGER, 5 * prices[text])
     raise AssertionError
+
+
+def noisy_format(counts: Mapping[str, float], expired: Callable[[], bool] = bool) -> Format:
+    """The same for a network's samples, where every rare kind of string is a slip."""
+    scale = _unit(sum(counts.values()))
+    weights = {text: count * scale for text, count in _some(counts).items()}
+    prices = dict.fromkeys(weights, _SLIP)
+    return _format(_pattern(weights, prices, Prior((), scale, expired=expired)), counts)
 
 
 def answer_formats(
