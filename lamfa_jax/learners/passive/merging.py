@@ -21,6 +21,7 @@ PRIOR = 2.0  # In visits: how much the whole file's odds weigh in a state's.
 PRICE = 3.0  # Of a state, in nats.
 SURE = 30.0  # Nats saved, with none lost on the way, that put two nodes' likeness beyond doubt.
 NAMING = 0.5  # Nats, to say that a state lacks a step.
+_BATCHES = 8, 64  # States are tested in parts, as one of those that fit best will mostly do.
 
 
 @dataclasses.dataclass
@@ -44,19 +45,17 @@ def merged(corpus: Corpus, limits: Limits, *, by_odds: bool, prior: float = PRIO
             break
         own, red = folding.futures_after(edge), folding.red[: len(folding.delta)]
         saved = _savings(corpus.futures, own, red, prior)
+        fit = saved[:, -1] + np.log(red[:, 0])
         if by_odds:
             alike = saved.min(axis=1) > -PRICE
         elif not (alike := (saved.min(axis=1) > 0) & (saved[:, -1] > SURE)).any():
-            alike = ~alike
-            for depth in (1, HORIZON):  # The first step tells most states apart, at little cost.
-                rows = np.flatnonzero(alike)
-                alike[rows] = _clashes(corpus.futures, own, red, rows, depth) < PRICE
+            alike[_unclashing(corpus.futures, own, red, np.argsort(-fit, kind="stable"))] = True
         if not alike.any() and len(red) < limits.max_states:
             folding.fold(edge, len(red))
             continue
         if not alike.any():
             limits.stop_reason, alike = "state_limit", ~alike
-        folding.fold(edge, int(np.where(alike, saved[:, -1] + np.log(red[:, 0]), -np.inf).argmax()))
+        folding.fold(edge, int(np.where(alike, fit, -np.inf).argmax()))
     return np.array(folding.delta)[:, :-1].clip(0)
 
 
@@ -74,6 +73,18 @@ def _savings(futures: Futures, own: np.ndarray, red: np.ndarray, prior: float) -
     weights = np.maximum(futures.lone[futures.parent[nodes]], prior)
     steps = gain(weights * futures.odds[nodes], nodes, futures.depth[nodes])
     return steps - gain(np.maximum(futures.lone[inner], prior), inner, futures.depth[inner] + 1)
+
+
+def _unclashing(
+    futures: Futures, own: np.ndarray, red: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """The first few rows in `order` that do not clash with `own`, if there are any."""
+    for rows in np.split(order, [size for size in _BATCHES if size < len(order)]):
+        for depth in (1, HORIZON):  # The first step tells most states apart, at little cost.
+            rows = rows[_clashes(futures, own, red, rows, depth) < PRICE] if len(rows) else rows
+        if len(rows):
+            break
+    return rows
 
 
 def _clashes(
