@@ -142,7 +142,9 @@ def _earlier_run(loaded: Loaded) -> tuple[DataFigures | None, Reading | None]:
         return None, None
     with storage.damage_in(loaded.file):
         figures = records.decode(DataFigures, loaded.data, "data")
-        return figures, records.decode(Reading | None, figures.reading, "data.reading")
+        # A run from before life cycles were read counted every row.
+        reading = figures.reading and {"lifecycle_column": ""} | figures.reading
+        return figures, records.decode(Reading | None, reading, "data.reading")
 
 
 def _held_out_words(

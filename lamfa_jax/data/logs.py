@@ -9,13 +9,13 @@ import polars as pl
 
 from lamfa_jax.automata.table import Word
 from lamfa_jax.data import times
-from lamfa_jax.data.reading import LABEL, Batch, LineError, Reading
+from lamfa_jax.data.reading import LABEL, LIFECYCLE, Batch, LineError, Reading
 from lamfa_jax.data.source import SAMPLE
 
 MAX_EVENTS = 20_000_000  # That are held at once.
 _ADVICE = "mend it, or keep the file's order with --order_by=none"
 _STARTS = ("start", "started", "begin")
-_COMPLETIONS = ("complete", "completed", "end", "ended", "finish", "finished", "done")
+_COMPLETIONS = ("complete", "completed", "end", "ended", "finish", "finished", "done", "stop")
 # The other transitions of XES's standard life cycle, less the ways to fail.
 _PAUSES = ("schedule", "assign", "reassign", "suspend", "resume")
 
@@ -34,7 +34,8 @@ class Log:
         self.lifecycle = reading.lifecycle_column
         if self.lifecycle is None:
             others = (n for n in first[1] if n not in (reading.column, reading.group_by))
-            self.lifecycle = next((n for n in others if _holds_phases(first[1][n])), None)
+            names = sorted(others, key=LIFECYCLE.__ne__)
+            self.lifecycle = next((n for n in names if _holds_phases(n, first[1][n])), None)
 
     def steps(self) -> Iterator[tuple[int, str, str]]:
         """Each event's line, name and group. It streams if it need not be put in order."""
@@ -137,9 +138,11 @@ class Log:
         return dates, clocks
 
 
-def _holds_phases(cells: Any) -> bool:
-    """Whether most cells tell of an activity's life cycle, and not all of its completion."""
+def _holds_phases(name: str, cells: Any) -> bool:
+    """Whether it is XES's own column, or most cells tell of a life cycle, not all of its end."""
     words = _plain(_texts(cells[: 10 * SAMPLE]))
+    if name == LIFECYCLE:  # Its starts may come late in the file.
+        return bool((words != "").any())
     known = words.filter(words.is_in(_STARTS + _PAUSES + _COMPLETIONS))
     return 2 * len(known) > len(words.filter(words != "")) and not known.is_in(_COMPLETIONS).all()
 

@@ -16,6 +16,7 @@ from lamfa_jax.checks import check_choice
 from lamfa_jax.data import symbols
 from lamfa_jax.data.columns import with_columns
 from lamfa_jax.data.formats import FORMATS, find_format
+from lamfa_jax.data.formats.tables import filled_rows
 from lamfa_jax.data.reading import LABEL, SEQUENCE, LineError, Reading
 from lamfa_jax.data.source import SAMPLE, Source
 
@@ -86,11 +87,18 @@ class Reader:
         if not first:
             return
         self.reading = reading = with_columns(self.reading, earlier, table)
+        if kind == "parquet" and reading.column and not reading.group_by:
+            first = filled_rows(source, first, reading.column)
+            self._batches = itertools.chain([first])
         separator = earlier.separator if bool(earlier.group_by) == bool(reading.group_by) else None
         if reading.group_by:
             from lamfa_jax.data.logs import Log  # Here, as it imports Polars.
 
             self._log = Log(first, self._batches, reading)
+            # Kept, so that `check` counts a later file's rows in the same way.
+            self.reading = reading = dataclasses.replace(
+                reading, lifecycle_column=self._log.lifecycle
+            )
         elif reading.separator is None:
             cells = zip(first[0], first[1][reading.column or SEQUENCE][:SAMPLE], strict=False)
             texts = {line: cell for line, cell in cells if isinstance(cell, str) and cell.strip()}

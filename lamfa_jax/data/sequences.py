@@ -173,7 +173,10 @@ def _cells(source: Any) -> Any:
             if isinstance(source, Iterator)
             else source
         )
-    missing = source.isna() if hasattr(source, "isna") else source.is_null()  # pandas, or Polars.
+    if hasattr(source, "isna"):  # pandas, or else Polars.
+        missing = source.isna()
+    else:
+        missing = (source.fill_nan(None) if source.dtype.is_float() else source).is_null()
     return [
         _MISSING if absent else as_symbol(cell) if isinstance(cell, numbers.Real) else cell
         for cell, absent in zip(source.to_list(), missing, strict=True)

@@ -75,3 +75,16 @@ def test_a_table_with_the_columns_of_xes_needs_no_flag(tmp_path):
     rows = "concept:name,case:concept:name,time:timestamp\nb,1,2024-01-02\na,1,2024-01-01\n"
     (tmp_path / "log.csv").write_text(rows)
     assert read_sequences(tmp_path / "log.csv").words == (("a", "b"),)
+
+
+def test_the_life_cycle_of_xes_counts_though_its_starts_come_late(tmp_path):
+    rows = [f"{case},a,complete\n" for case in range(10_001)] + ["x,a,start\nx,a,complete\n"]
+    header = "case:concept:name,concept:name,lifecycle:transition\n"
+    (tmp_path / "log.csv").write_text(header + "".join(rows))
+    assert set(read_sequences(tmp_path / "log.csv").words) == {("a",)}
+
+
+def test_start_and_stop_are_a_life_cycle(tmp_path):
+    (tmp_path / "log.csv").write_text("case,task,status\n1,a,start\n1,a,stop\n")
+    found = read_sequences(tmp_path / "log.csv", {"group_by": "case", "column": "task"})
+    assert found.words == (("a",),)

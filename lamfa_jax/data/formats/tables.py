@@ -38,6 +38,22 @@ def read_parquet(source: Source) -> Table:
     return Table(iter([(range(1, len(frame) + 1), frame.to_dict())]), frame.columns)
 
 
+def filled_rows(source: Source, batch: Batch, column: str) -> Batch:
+    """The rows of Parquet that have a cell in `column`, with whole numbers and dates as text."""
+    import polars as pl
+
+    cells = batch[1][column]
+    if cells.dtype.is_float():  # As pandas keeps whole numbers, if some are missing.
+        cells = cells.fill_nan(None)
+        whole = cells.cast(pl.Int64, strict=False)
+        cells = whole if whole.eq_missing(cells).all() else cells
+    if cells.dtype.is_integer() or cells.dtype == pl.Date:
+        cells = cells.cast(pl.String)
+    source.notes["skipped as a missing cell"] += cells.null_count()
+    held, columns = cells.is_not_null(), {**batch[1], column: cells}
+    return (held.arg_true() + 1).to_list(), {n: x.filter(held) for n, x in columns.items()}
+
+
 def read_csv(source: Source) -> Table:
     line, delimiter, names = skip_header(source)
     return Table(_batches(source, line, unnamed(delimiter), names), names, line or 1, delimiter)
