@@ -105,19 +105,24 @@ def forbidden_peaks(
 
 
 def safe_tolerance(
-    peaks: Iterable[float], total: int, outliers: Iterable[float], rate: float = SAFE_RATE
+    peaks: Iterable[float],
+    total: int,
+    outliers: Iterable[float],
+    rate: float = SAFE_RATE,
+    margin: float = 0.0,
 ) -> float:
     """The surprisal up to which forbidden steps must pass for few false alarms, or 0.
 
     `peaks` are those of the rejected among `total` normal held-out sequences. One of them may
     always stay flagged, as no threshold should rest on one alone. So do all `outliers`.
+    Where that one is more than `rate`, the threshold is raised by `margin`.
     """
     ranked = sorted(filter(math.isfinite, peaks), reverse=True)
-    rank = max(math.floor(rate * (total + 1)), 2)
+    wanted = math.floor(rate * (total + 1))
+    if (rank := max(wanted, 2)) > len(ranked) or total < FEWEST_HELD_OUT:
+        return 0.0
     highest = math.nextafter(min(outliers, default=math.inf), 0)
-    return (
-        min(ranked[rank - 1], highest) if rank <= len(ranked) and total >= FEWEST_HELD_OUT else 0.0
-    )
+    return min(ranked[rank - 1] + margin * (wanted < rank), highest)
 
 
 def relaxed(pdfa: PDFA, threshold: float, novelty: ArrayLike = ()) -> DFA:

@@ -84,6 +84,60 @@ def test_twelve_traces_give_a_rule_that_is_not_anything(lamfa, seed):
     assert flagged(lamfa, "run all") == list(range(13, 26))
 
 
+@pytest.mark.parametrize("count", range(1, 5))
+def test_a_few_traces_do_not_give_anything(count):
+    traces = [x.split() for x in ("in a out", "in b c out", "in out", "in a a b c out")][:count]
+    dfa = extract_from_data(traces).dfa
+    assert all(map(dfa.accepts, traces))
+    assert not any(dfa.accepts(x.split()) for x in ("", "out a in", "in a", "a out", "in b out"))
+
+
+@pytest.mark.parametrize("rare", ["ab", ["in", "out"]])
+def test_nearly_all_lines_may_be_empty(rare):
+    assert extract_from_data([rare[:0]] * 99 + [rare]).dfa.accepts(rare)
+
+
+def test_check_flags_few_normal_lines_after_a_small_log_of_parallel_steps(lamfa):
+    rng = random.Random(0)
+    words = [["in", *rng.sample("abcdef", 6), "out"] for _ in range(1600)]
+    write("new", words[:1000])
+    write("cut", [word[:-1] for word in words[:20]])
+    for start in range(1000, 1600, 200):
+        write("old", words[start : start + 200])
+        lamfa(f"run --data=old --out_dir={start}")
+        assert len(flagged(lamfa, f"{start} new")) <= 10
+        assert len(flagged(lamfa, f"{start} cut")) == 20
+
+
+def test_check_counts_a_life_cycle_as_its_run_did(lamfa):
+    def log(name, *rows):
+        lines = (f"{case},{row}\n" for case in range(20) for row in rows)
+        Path(name).write_text("case,task,status\n" + "".join(lines))
+
+    log("old", "load,start", "load,done", "save,start", "save,done")
+    log("new", "load,start", "load,failed", "save,start", "save,failed")
+    lamfa("run --data=old --column=task --group_by=case --out_dir=run")
+    assert load_result("run").rule == "load save" and not flagged(lamfa, "run new")
+
+    # An earlier release counted every row, and stored no such key.
+    lamfa("run --data=old --column=task --group_by=case --out_dir=all --lifecycle_column=")
+    stored = json.loads(Path("all/result.json").read_text())
+    del stored["data"]["reading"]["lifecycle_column"]
+    Path("all/result.json").write_text(json.dumps(stored))
+    assert not flagged(lamfa, "all old")
+
+
+@pytest.mark.parametrize("dtype", [pl.Int32, pl.Float64])
+def test_missing_cells_of_parquet_and_nan_are_skipped(lamfa, dtype):
+    cells = [None, *(10000 + 937 * n for n in range(90)), None, 1234]
+    pl.DataFrame({"zip": cells}, {"zip": dtype}).write_parquet("zips")
+    assert "2 lines skipped" in lamfa("run --data=zips --out_dir=run")
+    assert [x.lines for x in load_result("run").outliers] == [(93,)]
+    assert flagged(lamfa, "run zips") == [93]
+    floats = pl.Series(cells, dtype=pl.Float64).fill_null(math.nan)
+    assert [x.lines for x in extract_from_data(floats).outliers] == [(93,)]
+
+
 def test_texts_with_a_cyclic_rule_give_its_automaton_and_dates_their_format():
     parity = extract_from_data(["".join(word) for word in drawn("(1|01*0)*", 500)])
     assert parity.regex == "(1|01*0)*" and parity.verdict == "regular"

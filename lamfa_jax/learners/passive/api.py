@@ -26,6 +26,7 @@ from lamfa_jax.results.summary import percent
 MAX_PLACES = 1_000_000  # Symbols in the distinct words that are learned from.
 ENOUGH_HELD_OUT = 4_000  # Until this many have been, each fifth is held out in turn...
 TRIAL_PLACES = 200_000  # ...unless those trials have already learned from so many symbols.
+MARGIN = 1.0  # Nats on a small file's tolerance, as its trials' rules differ from its own.
 MOST_ERROR = 0.05
 CONFIDENCE = 0.95
 
@@ -77,7 +78,7 @@ def extract_from_data(
         outliers=outliers,
         held_out_peaks=missed,
         novelty=tuple(map(tuple, found.novelty.tolist())) if missed else (),
-        tolerance=safe_tolerance(missed, len(trials), rejected.values()),
+        tolerance=safe_tolerance(missed, len(trials), rejected.values(), margin=MARGIN),
     )
     regex = RegexResult(found.pattern) if found.pattern else to_regex(found.dfa)
     verdict, reason = _verdict(figures, stable, limits)
