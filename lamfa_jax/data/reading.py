@@ -33,6 +33,7 @@ class Reading:
     header: bool | None = None
     encoding: str | None = None
     keep_spaces: bool = False
+    title: str | None = None  # No flag: the last line that was skipped above plain lines.
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

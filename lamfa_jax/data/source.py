@@ -31,6 +31,8 @@ class Source:
         self.stream = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
         self.start = self.stream.peek(8)[:8]
         self.encoding = reading.encoding or json.detect_encoding(self.start)
+        if not reading.encoding and self.encoding == "utf-8" and stream.seekable():
+            self.encoding = self._utf8_or(earlier.encoding)
         self._read = self.stream.read if stream.seekable() else self.stream.read1
         self._blocks, self._seen, self._first = self._decode(), "", 1
         # A live stream of sequences to check is answered from its first line on.
@@ -63,6 +65,18 @@ class Source:
             kept = {n: text for n, text in lines if (text if keep_spaces else text.strip())}
             self.notes["skipped as blank"] += block.count("\n") - len(kept)
             yield kept
+
+    def _utf8_or(self, earlier: str | None) -> str:
+        """An earlier file's code page, if the first block is not UTF-8."""
+        if not earlier or earlier.lower().startswith("utf"):
+            return "utf-8"
+        start, block = self.stream.tell(), self.stream.read(MAX_LINE)
+        self.stream.seek(start)
+        try:
+            codecs.getincrementaldecoder("utf-8")().decode(block)
+        except UnicodeDecodeError:
+            return earlier
+        return "utf-8"
 
     def _decode(self) -> Iterator[Line]:
         line_ends, number, rest = io.IncrementalNewlineDecoder(None, translate=True), 1, ""

@@ -168,6 +168,28 @@ def test_outliers_are_named_and_check_flags_just_those(lamfa):
     assert "First on line" in Path("run/report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(
+    ("name", "top", "row", "flags"),
+    [
+        ("a.txt", "zip\n", "{}", "--header"),
+        ("a.txt", "# Exported on Monday\n", "{}", ""),
+        ("a.txt", "", "é{}", "--encoding=cp1252"),
+        ("a.csv", "", "{},a", "--noheader --column=1"),
+        ("a.txt", "", "a\t{}", "--noheader --column=2"),
+        ("a.txt", "zip:kind\n", "{}:a", "--delimiter=: --column=zip"),
+        ("a.csv", "", "{},5", "--format=lines --separator=none"),
+    ],
+)
+def test_check_reads_a_file_as_its_run_did(lamfa, name, top, row, flags):
+    cells = [*(10000 + 937 * n for n in range(90)), 1234]
+    Path(name).write_text(top + "\n".join(map(row.format, cells)), "cp1252")
+    lamfa(f"run --data={name} --out_dir=run {flags}")
+    named = [line for outlier in load_result("run").outliers for line in outlier.lines]
+    assert flagged(lamfa, f"run {name}") == named == [91 + bool(top)]
+    Path("new").write_text("junk\n" + "\n".join(map(str, cells)), "utf-8")
+    assert flagged(lamfa, "run new")[0] == 1
+
+
 def test_rare_events_that_recur_are_no_outliers():
     rare = [["a", f"x{n}", "e"] for n in range(8)] * 6
     assert not extract_from_data(drawn("a(b|cd)*e", 2000) + rare).outliers

@@ -38,7 +38,10 @@ FORMATS = {  # In the order in which they are tried.
 
 def find_format(source: Source, labelled: bool) -> str:
     """The given format, or else the one that fits below any title."""
-    kind, reading = _first_fit(source, labelled), source.reading
+    kind = _first_fit(source, labelled)
+    if kind in ("csv", "labelled", "lines") and header.recall_table(source):
+        return "csv"
+    reading = source.reading
     plain = kind in ("lines", "labelled") and (reading.header or not reading.format)
     return _first_fit(source, labelled) if plain and header.skip_titles(source) else kind
 

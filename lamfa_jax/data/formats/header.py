@@ -7,6 +7,7 @@ Anything between stops the reading, and `--header` or `--noheader` settles it.
 
 import collections
 import csv
+import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -43,8 +44,24 @@ def is_table(source: Source) -> bool:
         ragged = len(set(map(len, cells))) > 1
         symbols = set(source.alphabet).union(*cells[1:] if ragged else ())
         listed = cells and 2 * sum(cell in symbols for cell in cells[0]) > len(cells[0])
+        listed = listed or (source.earlier.format == "lines" and "," in source.alphabet)
         return not listed or max(map(len, cells)) == 1
     return len(rows) > 1 and bool(header)
+
+
+def recall_table(source: Source) -> bool:
+    """Takes over what flags had to say of an earlier table, if this file has its delimiter."""
+    now, earlier = source.reading, source.earlier
+    told = (earlier.column or "").isdigit() or earlier.delimiter not in DELIMITERS
+    if earlier.format != "csv" or not told or now.format or now.delimiter:
+        return False
+    mark, texts = unnamed(earlier.delimiter or ""), [text for _, text in source.head()]
+    inside = mark in (*source.alphabet, unnamed(earlier.separator or ""))  # It is in sequences too.
+    if inside or 2 * sum(mark in text for text in texts) <= len(texts):
+        return False
+    header = earlier.header if now.header is None else now.header
+    source.reading = dataclasses.replace(now, delimiter=earlier.delimiter, header=header)
+    return True
 
 
 def skip_titles(source: Source) -> bool:
@@ -56,6 +73,11 @@ def skip_titles(source: Source) -> bool:
         raise LineError(doubt, f"{text!r} {cause}, or --delimiter=space if it heads a table")
     if source.reading.header:
         last = doubt or last or min(rows, default=0)
+    texts = {line: text.strip() for line, text in source.head()[:HEADER_LINES]}
+    if source.reading.header is None and not last:
+        last = next((line for line in texts if texts[line] == source.earlier.title), 0)
+    if titles := [texts[line] for line in texts if line <= last]:
+        source.reading = dataclasses.replace(source.reading, title=titles[-1])
     source.notes["skipped as a title"] += sum(line <= last for line in rows)
     source.skip(last)
     return bool(last)
