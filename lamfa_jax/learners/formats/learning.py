@@ -19,7 +19,7 @@ _ROWS = 200  # The commonest strings are read, and as many of the others.
 _TYPO, _STRANGER = 7.0, 40.0  # The price of a line that is one edit from the format, and of others.
 _SLIP = 3.0
 _LINES_COVERED = 0.96
-_ROUNDS = 5
+_ROUNDS = 6
 _EXAMPLE = 0.04  # The share of the weight that each example answer gets...
 _EXAMPLES = 0.25  # ...and that all of them get at most.
 _ALIKE, _WRITTEN = 0.05, 5e-4  # The share of the answers that are like an example, or are it.
@@ -47,21 +47,21 @@ def learn_format(
     """
     rows, total = _some(counts), sum(counts.values())
     scale, prices = _unit(total), dict.fromkeys(rows, _TYPO)
-    for attempt in range(_ROUNDS + 1):
+    for _ in range(_ROUNDS):
         weights = {text: count * scale for text, count in rows.items()}
         found = _format(_pattern(weights, prices, Prior((), scale, expired=expired)), counts)
         short = found.coverage < _LINES_COVERED
         left = _some({text: counts[text] for text in found.outliers})
         near = functools.partial(_is_near, re.compile(found.pattern))
         strange = [x for x in left if short or (prices.get(x, 0) < _STRANGER and not near(x))]
-        if not strange or attempt == _ROUNDS or expired():
-            return found
+        if not strange or expired():
+            break
         for text in left:
             rows[text] = max(rows.get(text, 0), left[text])
             prices.setdefault(text, _TYPO)
         for text in strange:
             prices[text] = max(_STRANGER, 5 * prices[text])
-    raise AssertionError
+    return found
 
 
 def noisy_format(counts: Mapping[str, float], expired: Callable[[], bool] = bool) -> Format:
