@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import jax
 
-from lamfa_jax.devices import Devices
+from lamfa_jax.devices import Devices, outside_callers_mesh
 
 Job = TypeVar("Job")
 Value = TypeVar("Value")
@@ -24,7 +24,8 @@ def usable_threads(devices: Devices) -> int:
     if devices.mesh.size > 1 or not devices.on_cpu:
         return 1
     traces: list[None] = []
-    probe = jax.jit(lambda: traces.append(None)).trace
+    # Each call sets its own mesh, so the caller's does not count.
+    probe = outside_callers_mesh(jax.jit(lambda: traces.append(None)).trace)
     probe()
     _pool(1).submit(probe).result()
     if len(traces) > 1:  # JAX traces anew only under other settings.

@@ -19,7 +19,7 @@ from lamfa_jax.kernels.counts import count_sparsely
 from lamfa_jax.kernels.kmeans import Points, nearest_centers
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.kernels.sampler import sample_tree
-from lamfa_jax.kernels.seeding import Seeding
+from lamfa_jax.kernels.seeding import CANDIDATES, Seeding
 from lamfa_jax.learners.lamfa.clustering import cluster_nodes
 from lamfa_jax.learners.options import NUM_SAMPLES, Options
 from lamfa_jax.models.api import ModelConfig, TrainConfig, fit, load
@@ -130,7 +130,7 @@ def kernels(folder: Path, repeats: int) -> dict[str, float]:
     per_token = 2 * sum(leaf.size for path, leaf in leaves if path[-1].key == "kernel")
     tokens, draw = np.full((512, 8), 2, np.int32), sampler(folder)
     points, even = rng.standard_normal((POINTS, WIDTH), np.float32), np.full(POINTS, 1 / POINTS)
-    prepared, draws, one_pass = Points(points, even), rng.random(K), 2 * points.size * K
+    prepared, draws, one_pass = Points(points, even), rng.random((K, CANDIDATES)), 2 * points.size * K
     moves = *rng.integers([[K], [_SYMBOLS], [K]], size=(3, POINTS)), even
     found: dict[str, tuple[int, Callable[[], object]]] = {
         "matrix product, XLA": (2 * _SIDE**3, lambda: product(*on_device)),
@@ -142,7 +142,7 @@ def kernels(folder: Path, repeats: int) -> dict[str, float]:
         "sampler": (len(draw()) * per_token, draw),
         "Lloyd steps": ((_STEPS + 1) * one_pass, lambda: prepared.improve(points[:K], _STEPS)),
         "nearest centres": (one_pass, lambda: nearest_centers(points, points[:K])),
-        "k-means++ seeding": (one_pass, lambda: Seeding(points, even, draws).first(K)),
+        "k-means++ seeding": (CANDIDATES * one_pass, lambda: Seeding(points, even, draws).first(K)),
         "counts": (POINTS, lambda: count_sparsely(*moves, num_clusters=K, num_symbols=_SYMBOLS)),
     }
     return {name: flops / _least_seconds(run, repeats) for name, (flops, run) in found.items()}

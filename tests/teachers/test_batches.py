@@ -180,6 +180,8 @@ def test_a_setting_of_the_caller_s_thread_keeps_the_work_in_it(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 1}, raising=False)
     devices = choose_devices(jax.sharding.Mesh(jax.devices("cpu")[:1], ("batch",)))
     assert usable_threads(devices) == 2
+    with jax.set_mesh(None):  # As during an extraction.
+        assert usable_threads(devices) == 2
     for setting in (jax.default_matmul_precision("bfloat16"), jax.enable_x64(True), devices.mesh):
         with setting:
             assert usable_threads(devices) == 1
