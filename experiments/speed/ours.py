@@ -130,7 +130,11 @@ def kernels(folder: Path, repeats: int) -> dict[str, float]:
     per_token = 2 * sum(leaf.size for path, leaf in leaves if path[-1].key == "kernel")
     tokens, draw = np.full((512, 8), 2, np.int32), sampler(folder)
     points, even = rng.standard_normal((POINTS, WIDTH), np.float32), np.full(POINTS, 1 / POINTS)
-    prepared, draws, one_pass = Points(points, even), rng.random((K, CANDIDATES)), 2 * points.size * K
+    prepared, draws, one_pass = (
+        Points(points, even),
+        rng.random((K, CANDIDATES)),
+        2 * points.size * K,
+    )
     moves = *rng.integers([[K], [_SYMBOLS], [K]], size=(3, POINTS)), even
     found: dict[str, tuple[int, Callable[[], object]]] = {
         "matrix product, XLA": (2 * _SIDE**3, lambda: product(*on_device)),
