@@ -51,8 +51,10 @@ def test_xes_needs_no_flag(tmp_path, name, content):
         (b"<!DOCTYPE log [<!ENTITY a 'b'>]><log/>", "no entities"),
         (b"<log><trace><event/></trace></log>", "'concept:name' is empty"),
         (b"<log/>", "no non-empty sequence"),
+        (b"<?xml version='1.0' encoding='Shift_JIS'?><log/>", "log.xes.*save it as UTF-8"),
+        (b"<?xml version='1.0' encoding='none'?><log/>", "log.xes.*save it as UTF-8"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_bad_xes_is_named(tmp_path, content, cause):
     (tmp_path / "log.xes").write_bytes(content)

@@ -53,6 +53,8 @@ def answers(counts, wanted=0.95, **more):
         "[0-9]{1,2}(:[0-9]{2})? (AM|PM)",
         "[a-z]+(, [a-z]+)*",
         "false|true",
+        "[ACGT]{20}",
+        "[01]{8}",
         r"\([0-9]{3}\) [0-9]{4}|N/A",
     ],
 )
@@ -74,6 +76,17 @@ def test_typos_are_named_and_a_rare_kind_of_line_is_kept():
     lines = [*words_of("[0-9]{4}-[0-9]{2}-[0-9]{2}", 400), *typos, *["unknown"] * 4]
     found = learn_format(collections.Counter(lines))
     assert sorted(found.outliers) == sorted(typos)
+
+
+@pytest.mark.parametrize("junk", [["oops"], ["?"], ["see note", "TBD"]])
+def test_a_line_like_no_other_is_no_kind(junk):
+    found = learn_format(collections.Counter([*words_of("[0-9]{5}", 200), *junk]))
+    assert found.pattern == "[0-9]{5}" and sorted(found.outliers) == sorted(junk)
+
+
+def test_a_few_dates_do_not_show_which_digits_there_are():
+    days = [f"202{year}-{month}-01" for year in range(4) for month in ("01", "04", "07", "10")]
+    assert learn_format(dict.fromkeys(days, 100)).pattern == "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 
 def test_a_rare_code_is_no_typo():

@@ -52,6 +52,10 @@ class _Parser:
         except expat.ExpatError as error:
             cause = f"this is not valid XML ({expat.ErrorString(error.code)})"
             raise LineError(error.lineno, cause) from None
+        except (LookupError, ValueError) as error:
+            if isinstance(error, LineError):
+                raise
+            self._refuse(f"its encoding cannot be read ({error}); save it as UTF-8")
 
     def _refuse(self, cause: str) -> None:
         raise LineError(self._xml.CurrentLineNumber, cause)

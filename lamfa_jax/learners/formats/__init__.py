@@ -4,6 +4,12 @@
 `json_values` does so for JSON, and `learning` decides which strings to leave out.
 """
 
-from lamfa_jax.learners.formats.learning import Format, answer_formats, learn_format, noisy_format
+from lamfa_jax.learners.formats.learning import (
+    FAMILIAR_SYMBOLS,
+    Format,
+    answer_formats,
+    learn_format,
+    noisy_format,
+)
 
-__all__ = ["Format", "answer_formats", "learn_format", "noisy_format"]
+__all__ = ["FAMILIAR_SYMBOLS", "Format", "answer_formats", "learn_format", "noisy_format"]

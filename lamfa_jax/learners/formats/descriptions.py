@@ -69,6 +69,7 @@ class Prior:
     unit: float  # The weight of a string that was seen once.
     open_ended: bool = False  # They answer few questions, so other values are to be expected.
     known_words: frozenset[str] | None = None  # If given, only these make a closed list.
+    alphabet: str = ""  # If given, a class has only these characters.
     expired: Callable[[], bool] = bool  # Then the search follows no rival.
 
     def price(self, rows: Iterable[int]) -> float:

@@ -100,7 +100,9 @@ def _run(name: str, pieces: list[Piece], prior: Prior) -> Description:
         if "0-9" in name:
             runs = (min(len(_RUNS.findall(x.text)), _MOST_RUNS) for x in pieces)
             nats += _MIXED_RUN * sum(x.weight * (n - 1) for x, n in zip(pieces, runs, strict=True))
-    found = familiar(name, loose=name != DIGITS).plus(_CLASSES[name] * weight)
+    held = listed("".join(re.findall(name, prior.alphabet)))
+    shown = name if not held else held if len(held) == 1 else f"[{held}]"
+    found = familiar(shown, loose=name != DIGITS).plus(_CLASSES[name] * weight)
     if varies or prior.unbounded(low, high, by_length[high]):
         low = 1 if varies or low <= 3 else low
         if "0-9" not in name or name == DIGITS:  # The length of a word or a number tells nothing.

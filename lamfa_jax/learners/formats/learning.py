@@ -11,7 +11,7 @@ from typing import Any
 
 from lamfa_jax.learners.formats.descriptions import Description, Piece, Prior
 from lamfa_jax.learners.formats.json_values import describe_json, parsed
-from lamfa_jax.learners.formats.search import Search
+from lamfa_jax.learners.formats.search import Search, shaped
 
 _EVIDENCE = 150  # More strings weigh no more than so many, or the pattern would grow with them.
 _LEAST_EVIDENCE, _HEAVIEST = 30, 3  # Fewer weigh as so many, but none as more than 3.
@@ -20,6 +20,8 @@ _TYPO, _STRANGER = 7.0, 40.0  # The price of a line that is one edit from the fo
 _SLIP = 3.0
 _LINES_COVERED = 0.96
 _ROUNDS = 6
+FAMILIAR_SYMBOLS = 10  # Fewer fill no class...
+_TELLING = 500  # ...and are all there are, if distinct lines have so many characters.
 _EXAMPLE = 0.04  # The share of the weight that each example answer gets...
 _EXAMPLES = 0.25  # ...and that all of them get at most.
 _ALIKE, _WRITTEN = 0.05, 5e-4  # The share of the answers that are like an example, or are it.
@@ -42,18 +44,25 @@ def learn_format(
 ) -> Format:
     """The format of a file's lines, which covers nearly all of them.
 
-    A rare line that is one edit from the format is a typo. One that is further has to be far rarer
-    to be left out, since it is more likely to be of another kind.
+    A rare line that is one edit from the format is a typo, and one that no other resembles is junk.
+    Others have to be far rarer to be left out, since they are more likely to be of another kind.
     """
     rows, total = _some(counts), sum(counts.values())
     scale, prices = _unit(total), dict.fromkeys(rows, _TYPO)
+    used = set("".join(counts))
+    is_whole = len(used) < FAMILIAR_SYMBOLS and sum(map(len, counts)) >= _TELLING
+    prior = Prior((), scale, alphabet="".join(sorted(used)) * is_whole, expired=expired)
     for _ in range(_ROUNDS):
         weights = {text: count * scale for text, count in rows.items()}
-        found = _format(_pattern(weights, prices, Prior((), scale, expired=expired)), counts)
+        found = _format(_pattern(weights, prices, prior), counts)
         short = found.coverage < _LINES_COVERED
         left = _some({text: counts[text] for text in found.outliers})
         near = functools.partial(_is_near, re.compile(found.pattern))
-        strange = [x for x in left if short or (prices.get(x, 0) < _STRANGER and not near(x))]
+        kinds = collections.defaultdict[str, float](float)
+        for text, count in left.items():
+            kinds[shaped(text)] += count
+        alike = {x for x in left if kinds[shaped(x)] > 1 and prices.get(x, 0) < _STRANGER}
+        strange = [x for x in left if short or (x in alike and not near(x))]
         if not strange or expired():
             break
         for text in left:

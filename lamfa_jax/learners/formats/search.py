@@ -109,21 +109,21 @@ class Search:
             return familiar("(?!)").plus(nats, dropped)
 
         def priced(filled: Pieces, until: str) -> Description:
-            shapes = listed(filled, _shape), listed(filled, _outline)
+            shapes = listed(filled, shaped), listed(filled, _outline)
             return self._prior.cheapest([self._field(filled, until), *shapes])
 
         return self._optional(pieces, until, priced)
 
     def _ways(self, pieces: Pieces, until: str) -> Iterator[Way]:
-        outline, usual = _commonest(pieces, _outline), _commonest(pieces, _shape)
-        if len(usual) == 1 and all(_shape(x.text) == usual for x in pieces):
+        outline, usual = _commonest(pieces, _outline), _commonest(pieces, shaped)
+        if len(usual) == 1 and all(shaped(x.text) == usual for x in pieces):
             if usual == "0" and len(widths := list(_grouped(pieces, len).values())) == 2:
                 yield functools.partial(_either, widths[0], widths[1], until)
             return
         hexes = [piece for piece in pieces if _HEX.fullmatch(piece.text)]
         # Letters that come and go among digits are digits too, and tell no pieces apart.
         is_hex = weight_of(hexes) >= _UNANIMOUS * weight_of(pieces)
-        is_hex &= len(_grouped(hexes, _shape)) > len(_grouped(hexes, _outline)) + 1
+        is_hex &= len(_grouped(hexes, shaped)) > len(_grouped(hexes, _outline)) + 1
         if is_hex and outline == "a":
             return
         alike = weight_of(x for x in pieces if _outline(x.text) == outline)
@@ -132,7 +132,7 @@ class Search:
             for mark in dict.fromkeys(text.replace("a", "")):
                 marks[mark] += weight_of(some)
         separators = sorted(marks, key=lambda mark: -marks[mark])[:_MARKS]
-        heads = _grouped(pieces, lambda text: _shape(text)[0])
+        heads = _grouped(pieces, lambda text: shaped(text)[0])
         firsts = sorted(heads, key=lambda kind: -weight_of(heads[kind]))
         runs, separators_to_list = firsts[:2], separators
         if alike >= _UNANIMOUS * weight_of(pieces):
@@ -150,8 +150,8 @@ class Search:
             yield from self._lists(pieces, until, mark)
         kinds: list[Callable[[str], bool]] = [
             lambda text: _outline(text) == outline,
-            lambda text: _shape(text)[0] == firsts[0],
-            lambda text: _shape(text) == usual,
+            lambda text: shaped(text)[0] == firsts[0],
+            lambda text: shaped(text) == usual,
         ]
         tried = {len(pieces)}
         for kind_of in kinds[: 1 if is_hex else None]:
@@ -243,7 +243,7 @@ def _grouped(pieces: Pieces, key: Callable[[str], object]) -> dict:
 
 
 @functools.lru_cache(2**14)
-def _shape(text: str) -> str:
+def shaped(text: str) -> str:
     """A 0 for each run of digits, an "a" for each of letters, and the marks as they are."""
     return re.sub(r"[^\W0-9_]+", "a", re.sub("[0-9]+", "0", text))
 
@@ -264,7 +264,7 @@ def _is_mark(kind: str) -> bool:
 
 
 def _first_run(kind: str, text: str) -> int:
-    return len(_RUN.findall(text[:999])[0]) if _shape(text)[0] == kind else 0
+    return len(_RUN.findall(text[:999])[0]) if shaped(text)[0] == kind else 0
 
 
 def _first_word(text: str) -> int:
@@ -276,4 +276,4 @@ def _before(mark: str, text: str) -> int:
 
 
 def _before_last_mark(text: str) -> int:
-    return len(text) - _is_mark(_shape(text)[-1])
+    return len(text) - _is_mark(shaped(text)[-1])

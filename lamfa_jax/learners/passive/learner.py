@@ -14,7 +14,7 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pattern import Pattern
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.table import Word, in_order
-from lamfa_jax.learners.formats import learn_format
+from lamfa_jax.learners.formats import FAMILIAR_SYMBOLS, learn_format
 from lamfa_jax.learners.formats.descriptions import CHARACTER
 from lamfa_jax.learners.passive.corpus import Corpus
 from lamfa_jax.learners.passive.merging import Limits
@@ -24,7 +24,7 @@ from lamfa_jax.learners.passive.rule import accepted, learn_rule
 # With enough lines an automaton would win by learning which years and months occur. So in texts
 # with enough symbols to fill a familiar class, it competes only with a format of unbounded length,
 # takes all digits for one symbol, and counts no more lines than a person would look at.
-FAMILIAR_SYMBOLS, EVIDENCE, RIVAL_STATES = 10, 150, 50
+EVIDENCE, RIVAL_STATES = 150, 50
 _DIGITS = str.maketrans("123456789", "0" * 9)
 
 Counts = Mapping[Word, int]
