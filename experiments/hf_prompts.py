@@ -1,7 +1,7 @@
 """Ten formats to ask a language model for, each with strings that are in it and some that are not.
 
 The strings are model-labelled. The prompts and the strings were fixed before the learner of formats
-was written, and the formats in `HELD_OUT` played no part in tuning it.
+was written. Those in `HELD_OUT` were kept out of view until its first version was done.
 """
 
 import dataclasses

@@ -3,6 +3,8 @@
 The order of imports is a contract in pyproject.toml, which `lint-imports` checks.
 """
 
+import configparser
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -71,3 +73,12 @@ before = state()
 import experiments.main, {", ".join(MODULES)}
 assert state() == before, state()
 """)
+
+
+@pytest.mark.parametrize("extra", ["test", "hf", "schema"])
+def test_ci_installs_what_the_optional_tests_would_be_skipped_without(extra):
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    pins = "".join(path.read_text() for path in ROOT.glob("requirements*.txt"))
+    needed = re.findall(r"([\w-]+)>=", config["options.extras_require"][extra])
+    assert needed and set(needed) <= set(re.findall(r"([\w-]+)==", pins))

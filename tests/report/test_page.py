@@ -417,3 +417,13 @@ def test_a_files_report_has_its_readable_rule_and_traces_its_outliers(show):
     page.click("#outliers button")
     assert "leaves it out" in page.inner_text("#answers")
     assert page.inner_text("#outcome").startswith("Rejected")
+
+
+def test_a_language_models_report_lists_and_traces_its_answers(show):
+    result = load_result(Path(__file__).parents[1] / "stored" / "answers_v1")
+    page = show(result)
+    buttons = page.locator("#samples button:visible")
+    assert buttons.count() == len(result.answers.typical[:5]) + len(result.answers.outside)
+    buttons.last.click()
+    assert page.inner_text("#outcome").startswith("Rejected")
+    assert "The model" in page.inner_text("#answers")
