@@ -348,7 +348,8 @@ def test_flags_reach_their_settings(tmp_path, monkeypatch):
 def test_every_setting_has_a_flag_in_the_help(capsys):
     for group in run.GROUPS:
         names = {field.name for field in dataclasses.fields(group.settings)}
-        assert names <= {*group.help, "seed", "sequences", "coverage"}  # That is for `extract`.
+        # `coverage` is for `extract`, and `title` is what a reader found.
+        assert names <= {*group.help, "seed", "sequences", "coverage", "title"}
     assert main(["run", "--help"]) == 0
     shown = re.findall(r"^  --(?:no)?(\w+)", capsys.readouterr().out, re.M)
     assert set(shown) == set(flag_groups.define(run.GROUPS))

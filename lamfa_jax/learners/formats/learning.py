@@ -18,7 +18,7 @@ _LEAST_EVIDENCE, _HEAVIEST = 30, 3  # Fewer weigh as so many, but none as more t
 _ROWS = 200  # The commonest strings are read, and as many of the others.
 _TYPO, _STRANGER = 7.0, 40.0  # The price of a line that is one edit from the format, and of others.
 _SLIP = 3.0
-_LINES_COVERED = 0.96
+_LEFT_OUT = 0.04  # At most this share of the lines that are not empty.
 _ROUNDS = 6
 FAMILIAR_SYMBOLS = 10  # Fewer fill no class...
 _TELLING = 500  # ...and are all there are, if distinct lines have so many characters.
@@ -55,7 +55,7 @@ def learn_format(
     for _ in range(_ROUNDS):
         weights = {text: count * scale for text, count in rows.items()}
         found = _format(_pattern(weights, prices, prior), counts)
-        short = found.coverage < _LINES_COVERED
+        short = (1 - found.coverage) * total > _LEFT_OUT * (total - counts.get("", 0))
         left = _some({text: counts[text] for text in found.outliers})
         near = functools.partial(_is_near, re.compile(found.pattern))
         kinds = collections.defaultdict[str, float](float)

@@ -1,8 +1,8 @@
-"""The prompt of `lamfa extract`."""
+"""The prompt of `lamfa extract` and `lamfa audit`."""
 
 import pytest
 
-from lamfa_jax.cli.extract import read_prompt, unescaped
+from lamfa_jax.cli.hf_flags import read_prompt, unescaped
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
