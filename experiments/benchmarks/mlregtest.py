@@ -42,13 +42,13 @@ def mlregtest(bench: Bench) -> Table:
 
 
 def has_rare_state(truth: DFA) -> bool:
-    allowed = np.column_stack([truth.live[truth.delta], truth.accepting])
+    allowed = truth.allowed
     visits, ends = _visits(jnp.zeros(allowed.shape), truth.delta, allowed)
     return np.asarray(visits / ends)[truth.live].min() < RARE_VISITS
 
 
 def tilted_dataset(truth: DFA) -> Dataset:
-    allowed = np.column_stack([truth.live[truth.delta], truth.accepting])
+    allowed = truth.allowed
     tilt = jnp.zeros(allowed.shape)
     for _ in range(100):
         tilt = _tilt_further(tilt, truth.delta, allowed, truth.live)

@@ -85,7 +85,7 @@ def margin(model: Model, truth: DFA, words: Sequence[Word]) -> float:
         return 0.0
     medians = np.array([np.median(rows, axis=0) for rows in visits.values()])
     means = np.concatenate(list(visits.values())).mean(axis=0)
-    legal = np.column_stack([truth.live[truth.delta], truth.accepting])[list(visits)]
+    legal = truth.allowed[list(visits)]
     scaled = medians, medians / np.sqrt(means)
     return max(float(m[legal].min() / m[~legal].max(initial=1e-12)) for m in scaled)
 

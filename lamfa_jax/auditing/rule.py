@@ -36,7 +36,7 @@ class Rule:
     @functools.cached_property
     def legal(self) -> np.ndarray:
         """[Q, S + 1] the steps after which a word can still obey the rule."""
-        return np.column_stack([self.dfa.live[self.dfa.delta], self.dfa.accepting])
+        return self.dfa.allowed
 
     @functools.cached_property
     def classes(self) -> np.ndarray:

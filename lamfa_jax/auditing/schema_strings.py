@@ -8,6 +8,7 @@ from typing import Any
 
 from lamfa_jax.automata.pattern import Item, Pattern, code_points, compiled, widths
 from lamfa_jax.automata.regex.classes import EVERY, class_of, without
+from lamfa_jax.automata.regex.printer import quantifier
 
 _HEX = "[0-9a-fA-F]"
 _UNESCAPED = r'[^"\\\x00-\x1f]'
@@ -56,7 +57,7 @@ def string_regex(schema: Mapping[str, Any]) -> str:
         source = f"^{FORMATS[name]}$"
     if source is None:
         counts = (low, None if high == math.inf else int(high))
-        return ANY_TEXT if counts == (0, None) else _CHARACTER + _quantifier(*counts)
+        return ANY_TEXT if counts == (0, None) else _CHARACTER + quantifier(*counts)
     options = Pattern(source).options
     regex, (least, most) = _encoded(options, True, True), widths(options)
     if least < low or (math.inf if ANY_TEXT in regex else most) > high:
@@ -84,7 +85,7 @@ def _encoded(options: list[list[Item]], before: bool, after: bool) -> str:
         if token["group"] and _has_anchor(item):
             raise ValueError("an anchor in an optional group of a pattern is not supported")
         before, after = before and not token["start"], after and not token["end"]
-        return ANY_TEXT * before + text + _quantifier(*item.counts) + ANY_TEXT * after
+        return ANY_TEXT * before + text + quantifier(*item.counts) + ANY_TEXT * after
 
     return "|".join(
         "".join(written(x, before and x is items[0], after and x is items[-1]) for x in items)
@@ -114,7 +115,3 @@ def _atom(atom: str) -> str:
     listed = class_of(plain).encode("ascii", "backslashreplace").decode()
     options = [listed] * bool(plain) + [rf"\\({'|'.join(escapes)})"] * bool(escapes)
     return f"({'|'.join(options)})" if escapes else listed
-
-
-def _quantifier(low: int, high: int | None) -> str:
-    return "" if low == high == 1 else f"{{{low},{'' if high is None else high}}}"

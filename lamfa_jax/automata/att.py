@@ -69,7 +69,7 @@ def to_att(automaton: DFA | PDFA) -> str:
     endless stream, every state is final at no cost, so a word weighs as a prefix.
     """
     if isinstance(automaton, DFA):
-        probs = np.column_stack([automaton.live[automaton.delta], automaton.accepting])
+        probs = automaton.allowed
     else:
         probs = automaton.hardened_probs.copy()
         if automaton.stream_length is None:

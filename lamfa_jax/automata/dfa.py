@@ -84,6 +84,11 @@ class DFA:
         return table.frozen("live", live, bool, live.shape)
 
     @property
+    def allowed(self) -> np.ndarray:
+        """[Q, V + 1] the steps after which a word can still be accepted. The last is stopping."""
+        return np.column_stack([self.live[self.delta], self.accepting])
+
+    @property
     def num_states(self) -> int:
         """The number of live states: a rejecting sink is not counted."""
         return int(self.live.sum())

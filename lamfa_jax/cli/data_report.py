@@ -73,11 +73,11 @@ def measure(sequences: Sequences, dataset: Dataset, result: Result) -> DataFigur
 
     Its outliers are those that `check` flags. What is stray with no network stays among them.
     """
-    from lamfa_jax.learners.passive.api import extract_from_data, outliers_among
+    from lamfa_jax.learners.passive.api import outliers_among, stray_words
 
     distinct = list(set(sequences.words))
     peaks = dict(zip(distinct, forbidden_peaks(result.pdfa, distinct), strict=True))
-    strays = {outlier.word for outlier in extract_from_data(sequences).outliers}
+    strays = stray_words(sequences)
     normal = [peaks[word] for word in dataset.validation if word not in strays]
     tolerance = safe_tolerance(
         filter(None, normal), len(normal), filter(None, map(peaks.get, strays)), _FEW_REJECTED

@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Any
 
-from lamfa_jax.cli import flag_groups
+from lamfa_jax.cli import flag_groups, runtime
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.summary import Row, counted
 from lamfa_jax.teachers.extras import import_extra
@@ -146,8 +146,6 @@ def load(
     if not os.environ.get("LAMFA_DEBUG"):
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     progress("loading", 0, 1)
-    from lamfa_jax.cli import runtime
-
     runtime.start_jax()
     from lamfa_jax.teachers.huggingface import from_hf
 

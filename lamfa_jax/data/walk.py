@@ -17,7 +17,7 @@ def walk(
     ending within `max_len`, so a language whose walk rarely ends costs no more.
     """
     check_has_words(dfa, max_len)
-    options = np.column_stack([dfa.live[dfa.delta], dfa.accepting])  # [Q, V + 1]
+    options = dfa.allowed
     log_uniform = np.where(options, -np.log(options.sum(axis=1, keepdims=True).clip(1)), -np.inf)
 
     def log_weights(log_ends: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ _STOPS = {
     "state_limit": "the search wanted more states than max_states allows",
     "sample_limit": "more samples (num_samples, max_nodes) may change the result",
 }
+NDCG_RANKS = 5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ EOS_ID, BOS_ID = 0, 1
 
 def uniform_walk(dfa: DFA) -> PDFA:
     """Each state picks evenly among its live edges, and stopping if it accepts."""
-    allowed = np.column_stack([dfa.live[dfa.delta], dfa.accepting])
+    allowed = dfa.allowed
     weights = allowed | ~allowed.any(axis=1, keepdims=True)  # After a forbidden step, anything.
     return PDFA(dfa.symbols, dfa.delta, weights / weights.sum(axis=1, keepdims=True), allowed)
 

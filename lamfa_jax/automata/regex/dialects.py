@@ -5,16 +5,16 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.explore import StateLimitError
 from lamfa_jax.automata.pattern import Item, Pattern, code_points, widths
 from lamfa_jax.automata.regex import classes
+from lamfa_jax.automata.regex.printer import quantifier
+from lamfa_jax.automata.text_dfa import TextDFA
 
 DIALECTS = ("python", "javascript", "rust", "re2", "gbnf")
 _ANCHORS = {"python": (r"\A", r"\Z")}  # Elsewhere, $ does not match before a last line break.
 _MAX_COUNT = {"re2": 1_000, "gbnf": 1_000}  # Nested counts multiply.
 _SURROGATES = (range(0xD800, 0xE000),)  # No UTF-8 text has them.
-_QUANTIFIERS = {(1, 1): "", (0, None): "*", (1, None): "+", (0, 1): "?"}
 # JavaScript's are those of a /literal/ with the flag u or v.
 _SPECIAL = {"javascript": classes.SPECIAL + "/", "gbnf": '\\"'}
 _SPECIAL_IN_CLASS = {"javascript": classes.SPECIAL_IN_CLASS + "(){}/|", "gbnf": "\\[]"}
@@ -91,14 +91,14 @@ class _Writer:
         most = _MAX_COUNT[self.dialect] // inner if self.dialect in _MAX_COUNT else high or low
         while low and (high or low) > most:
             step = min(low, most)
-            yield body + _quantifier(step, step), inner * step
+            yield body + quantifier(step, step), inner * step
             low, high = low - step, high and high - step
         full, rest = divmod(high - 1, most) if high else (0, 0)
-        text = body + _quantifier(low, high and rest + 1)
+        text = body + quantifier(low, high and rest + 1)
         for _ in range(full):  # Unlike x{0,9}x{0,9}, this leaves a decoder one way to count.
-            fewer = (body + _quantifier(0, most - 1)) * (most > 1)
+            fewer = (body + quantifier(0, most - 1)) * (most > 1)
             gap = " " * (self.dialect == "gbnf")
-            text = f"({body}{_quantifier(most, most)}{gap}{text}{gap}|{gap}{fewer})"
+            text = f"({body}{quantifier(most, most)}{gap}{text}{gap}|{gap}{fewer})"
         yield text, inner * min(high or low or 1, most or 1)
 
     def _atom(self, atom: str) -> str:
@@ -126,10 +126,6 @@ class _Writer:
         return classes.escape(char, _SPECIAL.get(dialect, classes.SPECIAL))
 
 
-def _quantifier(low: int, high: int | None) -> str:
-    return _QUANTIFIERS.get((low, high), f"{{{low}}}" if low == high else f"{{{low},{high or ''}}}")
-
-
 def _without_empty(options: Options) -> Options:
     """Options that never match the empty word, and whose star is the same: star normal form."""
     found: Options = []
@@ -145,10 +141,8 @@ def _without_empty(options: Options) -> Options:
 
 def _may_go_on(pattern: Pattern) -> bool:
     """Whether a word may begin a longer one."""
-    starts = {run.start for atom in pattern.atoms for run in code_points(atom)}
-    stops = {run.stop for atom in pattern.atoms for run in code_points(atom)} - {0x110000}
     try:
-        dfa = DFA.from_regex(pattern.text, [*map(chr, starts | stops)])
+        dfa = TextDFA.from_regex(pattern.text).table("")
     except StateLimitError:
         return True
     return bool(dfa.live[dfa.delta[dfa.accepting]].any())

@@ -10,7 +10,7 @@ from lamfa_jax.automata.regex.classes import class_spans, escape
 from lamfa_jax.automata.regex.tree import Concat, OneOf, Regex, Repeat, Union
 from lamfa_jax.automata.spelling import brackets
 
-_QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
+_QUANTIFIERS = {(1, 1): "", (0, None): "*", (1, None): "+", (0, 1): "?"}
 
 
 class Binding(enum.IntEnum):
@@ -86,11 +86,15 @@ def _union(options: list[Printed]) -> Printed:
     return Printed("|".join(texts), Binding.UNION, max(nestings))
 
 
+def quantifier(low: int, high: int | None) -> str:
+    """What follows an atom that occurs from `low` to `high` times. None is no bound."""
+    return _QUANTIFIERS.get((low, high), f"{{{low}}}" if low == high else f"{{{low},{high or ''}}}")
+
+
 def _repeat(body: Printed, low: int, high: int | None) -> Printed:
     """The shorter of a count and its written-out form: `[0-9]{2}`, but `aa` and `aa+`."""
     atom, part = body.grouped(Binding.ATOM), body.grouped(Binding.CONCAT)
-    count = f"{{{low}}}" if low == high else f"{{{low},{high or ''}}}"
-    forms = [(atom.text + _QUANTIFIERS.get((low, high), count), atom.nesting)]
+    forms = [(atom.text + quantifier(low, high), atom.nesting)]
     if 0 < low < 8:
         if high == low:
             forms.insert(0, (part.text * low, part.nesting))

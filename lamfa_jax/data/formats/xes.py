@@ -52,9 +52,9 @@ class _Parser:
         except expat.ExpatError as error:
             cause = f"this is not valid XML ({expat.ErrorString(error.code)})"
             raise LineError(error.lineno, cause) from None
+        except LineError:
+            raise
         except (LookupError, ValueError) as error:
-            if isinstance(error, LineError):
-                raise
             self._refuse(f"its encoding cannot be read ({error}); save it as UTF-8")
 
     def _refuse(self, cause: str) -> None:

@@ -33,7 +33,7 @@ def find_disagreements(
     """The shortest few words in each direction. With `length`, words have that many symbols."""
     ordered = sorted(set(conflicts), key=lambda c: (len(c.prefix), c))
     stop, to_end = run.teacher.num_symbols, distance_to(dfa.accepting, dfa.delta)
-    allowed = np.column_stack([dfa.live[dfa.delta], dfa.accepting])
+    allowed = dfa.allowed
     words: list[Prefix] = []
     unfinished: list[Prefix] = []
     for model_allows in (True, False):

@@ -7,9 +7,7 @@ from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.kernels.prefix_tree import PrefixTree
 from lamfa_jax.learners.extraction import Extraction
 from lamfa_jax.learners.hypothesis import normalized
-from lamfa_jax.results.result import Fit
-
-NDCG_RANKS = 5
+from lamfa_jax.results.result import NDCG_RANKS, Fit
 
 
 def measure_fit(run: Extraction, pdfa: PDFA) -> Fit:

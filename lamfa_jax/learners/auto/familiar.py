@@ -6,12 +6,11 @@ from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pattern import Pattern, widths
 from lamfa_jax.learners.auto.selection import fitted
 from lamfa_jax.learners.extraction import Answer, Extraction
-from lamfa_jax.learners.formats import noisy_format
+from lamfa_jax.learners.formats import FAMILIAR_SYMBOLS, noisy_format
 from lamfa_jax.learners.hypothesis import make_pdfa
 from lamfa_jax.results.result import Result
 
 READABLE = 150  # Characters of a regex.
-_SYMBOLS = 10  # Fewer fill no familiar class.
 _POOR, _LEAST = 0.9, 0.5  # Shares of the samples: that the rule accepts, and that the format must.
 _DOUBT = "no small rule fits the model, so this is the format of its strings, in familiar classes"
 
@@ -21,7 +20,7 @@ def in_familiar_classes(run: Extraction, answer: Answer, result: Result) -> Answ
     symbols, tree, options = result.dfa.symbols, run.sample.tree, run.options
     unreadable = result.regex is None or len(result.regex) > READABLE
     fails = unreadable or result.fit.coverage < _POOR
-    is_text = len(symbols) >= _SYMBOLS and all(len(symbol) == 1 for symbol in symbols)
+    is_text = len(symbols) >= FAMILIAR_SYMBOLS and all(len(symbol) == 1 for symbol in symbols)
     if not (fails and is_text and result.verdict == "approximate" and tree.ends.any()):
         return None
     if (options.select, options.min_prob, result.stop_reason) != ("simple", None, "converged"):
@@ -39,7 +38,6 @@ def in_familiar_classes(run: Extraction, answer: Answer, result: Result) -> Answ
     dfa = DFA.from_regex(pattern, symbols)
     if not 0 < len(dfa.delta) <= options.max_states:
         return None
-    allowed = np.column_stack([dfa.live[dfa.delta], dfa.accepting])
-    rule = make_pdfa(run.teacher, dfa.delta, allowed, np.ones(allowed.shape))
+    rule = make_pdfa(run.teacher, dfa.delta, dfa.allowed, np.ones(dfa.allowed.shape))
     others = [answer.pdfa, *answer.frontier]
     return Answer(fitted(run, rule, tree, tree.visits), others, _DOUBT, pattern=pattern)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from lamfa_jax.automata.regex.classes import class_spans, escape
-from lamfa_jax.automata.regex.printer import Binding, Printed
+from lamfa_jax.automata.regex.printer import Binding, Printed, quantifier
 
 CHARACTER = 2.0  # One character of a pattern. A familiar class costs two.
 CERTAINTY = 0.8  # A string gets this back for each mark that the pattern spells out.
@@ -49,9 +49,8 @@ class Description:
             return Description(self.or_empty, self.nats, self.dropped, self.loose)
 
         def counted(low: int) -> Printed:
-            count = f"{{{low}}}" if low == high else f"{{{low},{high or ''}}}"
-            count = {(0, None): "*", (1, None): "+", (0, 1): "?"}.get((low, high), count)
-            return Printed(self.printed.grouped(Binding.ATOM).text + count, Binding.CONCAT)
+            atom = self.printed.grouped(Binding.ATOM)
+            return Printed(atom.text + quantifier(low, high), Binding.CONCAT)
 
         nats = self.nats + CHARACTER * ((low != high) + 1 + (self.printed.binding != Binding.ATOM))
         or_empty = counted(0) if low == 1 else None

@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.regex import RegexResult, to_regex
 from lamfa_jax.automata.table import Word
 from lamfa_jax.checks import check_count, check_time_limit
 from lamfa_jax.data.sequences import Sequences, read_sequences
-from lamfa_jax.learners.passive.corpus import Corpus
+from lamfa_jax.learners.passive.fit import fit_to
 from lamfa_jax.learners.passive.learner import Learned, learn_events, learn_texts
 from lamfa_jax.learners.passive.merging import MAX_STATES, Limits
 from lamfa_jax.results import data_result, storage
 from lamfa_jax.results.calibration import forbidden_peaks, safe_tolerance
 from lamfa_jax.results.data_result import DataFigures, DataResult, Outlier
-from lamfa_jax.results.result import Fit, Settings, Verdict
+from lamfa_jax.results.result import Settings, Verdict
 from lamfa_jax.results.summary import percent
 
 MAX_PLACES = 1_000_000  # Symbols in the distinct words that are learned from.
@@ -29,6 +28,7 @@ TRIAL_PLACES = 200_000  # ...unless those trials have already learned from so ma
 MARGIN = 1.0  # Nats on a small file's tolerance, as its trials' rules differ from its own.
 MOST_ERROR = 0.05
 CONFIDENCE = 0.95
+TIME_LIMIT = 300.0
 
 
 def extract_from_data(
@@ -36,7 +36,7 @@ def extract_from_data(
     *,
     reading: Any = None,
     seed: int = 0,
-    time_limit: float | None = 300.0,
+    time_limit: float | None = TIME_LIMIT,
     max_states: int = MAX_STATES,
 ) -> DataResult:
     """Learns a rule from sequences, with no network.
@@ -57,20 +57,16 @@ def extract_from_data(
     check_time_limit(time_limit)
     sequences = data if isinstance(data, Sequences) else read_sequences(data, reading)
     began, words = time.monotonic(), sequences.words
-    limits = Limits(max_states, lambda: time.monotonic() - began > (time_limit or math.inf))
-    sample = _sample(words, np.random.default_rng(seed))
-    counts = collections.Counter(sorted(sample))  # The order of the lines has no say.
-    found = (learn_texts if sequences.characters else learn_events)(counts, limits)
-    stop_reason, distinct = limits.stop_reason, list(set(words))
-    peaks = zip(distinct, forbidden_peaks(found.pdfa, distinct, found.novelty), strict=True)
-    rejected = {word: peak for word, peak in peaks if peak}
+    limits = _limits(max_states, time_limit)
+    sample, counts, found, rejected = _learn(sequences, seed, limits)
+    stop_reason = limits.stop_reason
     held_out, trials, stable = _trials(
         sample, counts, rejected, found, limits, sequences.characters
     )
     outliers, missed = outliers_among(sequences, rejected), tuple(filter(None, trials))
     figures = DataFigures(
         reading=vars(sequences.reading) if sequences.reading else None,
-        max_len=max(map(len, distinct)),
+        max_len=max(map(len, words)),
         trained=len(words),
         trained_rejected=sum(len(outlier.lines) for outlier in outliers),
         held_out=len(trials),
@@ -81,6 +77,7 @@ def extract_from_data(
         tolerance=safe_tolerance(missed, len(trials), rejected.values(), margin=MARGIN),
     )
     regex = RegexResult(found.pattern) if found.pattern else to_regex(found.dfa)
+    kept = {word: count for word, count in counts.items() if word not in rejected}
     verdict, reason = _verdict(figures, stable, limits)
     sampled = (
         f"the rule was learned from {len(sample):,} sequences drawn at random, and tried on all"
@@ -94,7 +91,7 @@ def extract_from_data(
         verdict_reason=reason,
         stop_reason=stop_reason,
         data=figures,
-        fit=_fit(found.pdfa, {w: n for w, n in counts.items() if w not in rejected}, figures),
+        fit=fit_to(found.pdfa, kept, 1 - figures.trained_rejected / figures.trained),
         notes=(sampled,) * (len(sample) < len(words)),
         settings=Settings(
             method=data_result.METHOD,
@@ -123,12 +120,35 @@ def extract_from_data(
     )
 
 
+def stray_words(sequences: Sequences) -> set[Word]:
+    """The outliers of `extract_from_data` at its defaults, without its trials."""
+    *_, rejected = _learn(sequences, 0, _limits(MAX_STATES, TIME_LIMIT))
+    return set(rejected)
+
+
 def outliers_among(sequences: Sequences, rejected: Collection[Word]) -> tuple[Outlier, ...]:
     lines = collections.defaultdict(list)
     for line, word in zip(sequences.lines, sequences.words if rejected else (), strict=False):
         if word in rejected:
             lines[word].append(line)
     return tuple(Outlier(word, tuple(numbers)) for word, numbers in lines.items())
+
+
+def _limits(max_states: int, time_limit: float | None) -> Limits:
+    end = time.monotonic() + (time_limit or math.inf)
+    return Limits(max_states, lambda: time.monotonic() > end)
+
+
+def _learn(
+    sequences: Sequences, seed: int, limits: Limits
+) -> tuple[list[Word], collections.Counter[Word], Learned, dict[Word, float]]:
+    """A sample, its counts, its rule, and the `forbidden_peaks` of all words that this rejects."""
+    sample = _sample(sequences.words, np.random.default_rng(seed))
+    counts = collections.Counter(sorted(sample))  # The order of the lines has no say.
+    found = (learn_texts if sequences.characters else learn_events)(counts, limits)
+    distinct = list(set(sequences.words))
+    peaks = zip(distinct, forbidden_peaks(found.pdfa, distinct, found.novelty), strict=True)
+    return sample, counts, found, {word: peak for word, peak in peaks if peak}
 
 
 def _sample(words: Sequence[Word], rng: np.random.Generator) -> list[Word]:
@@ -187,24 +207,3 @@ def _verdict(figures: DataFigures, stable: bool, limits: Limits) -> tuple[Verdic
     if not stable:
         return "approximate", "the rule changes if some of the sequences are left out"
     return "regular", f"fewer sequences give the same rule, which rejects at most {misses}"
-
-
-def _fit(pdfa: PDFA, counts: dict[Word, int], figures: DataFigures) -> Fit:
-    """The model is the accepted lines: a step is what a line does next."""
-    corpus = Corpus.of(counts, pdfa.symbols)
-    tally, shares = (
-        corpus.tally(corpus.states(pdfa.delta), pdfa.num_states),
-        corpus.counts / corpus.counts.sum(),
-    )
-    ranked = np.take_along_axis(tally, np.argsort(-pdfa.probs, axis=1), axis=1).sum(axis=0)[:5]
-    return Fit(
-        kl=float(
-            shares @ np.log(shares) - (tally * np.log(pdfa.probs)).sum() / corpus.counts.sum()
-        ),
-        wer=float(1 - ranked[0] / tally.sum()),
-        ndcg=float(ranked @ (1 / np.log2(np.arange(len(ranked)) + 2)) / tally.sum()),
-        coverage=1 - figures.trained_rejected / figures.trained,
-        cut_mass=0.0,
-        outside_mass=0.0,
-        truncated=0.0,
-    )

@@ -23,7 +23,7 @@ class Corpus:
     counts: np.ndarray  # [W]
 
     @classmethod
-    def of(cls, counts: Mapping[Word, int], symbols: Sequence[str]) -> "Corpus":
+    def of(cls, counts: Mapping[Word, float], symbols: Sequence[str]) -> "Corpus":
         column = {symbol: index for index, symbol in enumerate([*symbols, ""])}
         flat = itertools.chain.from_iterable((*word, "") for word in counts)
         steps = np.fromiter(map(column.__getitem__, flat), np.int32)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from lamfa_jax.automata.dfa import DFA
-from lamfa_jax.automata.pattern import Pattern
+from lamfa_jax.automata.pattern import Pattern, widths
 from lamfa_jax.automata.pdfa import PDFA
 from lamfa_jax.automata.table import Word, in_order
 from lamfa_jax.learners.formats import FAMILIAR_SYMBOLS, learn_format
@@ -56,12 +56,14 @@ def learn_texts(counts: Counts, limits: Limits, like: Learned | None = None) -> 
         return learn_events(counts, limits)
     pattern = learn_format(texts, expired=limits.expired).pattern
     try:
-        dfa = DFA.from_regex(pattern, in_order({*Pattern(pattern).default_symbols(), *used}))
+        parsed = Pattern(pattern)
+        dfa = DFA.from_regex(pattern, in_order({*parsed.default_symbols(), *used}))
     except ValueError:  # Its automaton is too large.
         return learn_events(counts, limits)
     if dfa.num_states > limits.max_states:
         return learn_events(counts, limits)
-    contested = not (like and like.pattern) and not (familiar and _is_finite(dfa))
+    is_bounded = math.isfinite(widths(parsed.options)[1])
+    contested = not (like and like.pattern) and not (familiar and is_bounded)
     if contested and (rule := _rival(texts, pattern, dfa, limits, familiar)):
         if not familiar:
             return learn_events(counts, limits)
@@ -96,13 +98,6 @@ def _rival(
     column = {symbol: index for index, symbol in enumerate(rule.symbols)}
     columns = [column.get(symbol.translate(alike), -1) for symbol in dfa.symbols]
     return DFA(dfa.symbols, padded.delta[:, columns], padded.accepting).minimize()
-
-
-def _is_finite(dfa: DFA) -> bool:
-    going = dfa.live
-    while (further := going & going[dfa.delta].any(axis=1)).sum() < going.sum():
-        going = further
-    return not going.any()
 
 
 def _nats(corpus: Corpus, rule: DFA) -> float:

@@ -1,29 +1,28 @@
 """From the format of a model's answers to a result."""
 
-import itertools
 import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from lamfa_jax.automata.dfa import DFA
 from lamfa_jax.automata.pdfa import PDFA
+from lamfa_jax.automata.table import Word
 from lamfa_jax.automata.text_dfa import TextDFA
 from lamfa_jax.learners.limits import Limits
 from lamfa_jax.learners.options import Options
+from lamfa_jax.learners.passive.corpus import Corpus
+from lamfa_jax.learners.passive.fit import fit_to
 from lamfa_jax.learners.text.extraction import COVERAGE, Found, find_format
 from lamfa_jax.learners.text.survey import MAX_LEN
 from lamfa_jax.progress import Progress
 from lamfa_jax.results.answers import Answer, Answers, AnswersResult
-from lamfa_jax.results.result import Disagreement, Fit, Settings
+from lamfa_jax.results.result import Disagreement, Settings
 from lamfa_jax.results.summary import percent
 from lamfa_jax.teachers.huggingface.writer import Writer
 
 _TYPICAL = 12
 _SMOOTHING = 1e-3  # Of the answers' share, spread over the steps of each state.
-_RANKS = 5
 
 
 def extract_answers(
@@ -39,11 +38,10 @@ def extract_answers(
     dfa = rule.table("".join([" ", *kept, *(x.text for x in found.outside)])).minimize()
     covered, interval = min(sum(kept.values()), 1.0), (0.0, float(pattern is not None))
     if fresh:
-        covered, interval = (
-            fresh.conformance().conformance,
-            fresh.conformance().conformance_interval,
-        )
-    pdfa, fit = _weighted(dfa, kept)
+        measured = fresh.conformance()
+        covered, interval = measured.conformance, measured.conformance_interval
+    words = {tuple(text): share for text, share in kept.items()}
+    pdfa = _weighted(dfa, words)
     answers = [Answer(*item, ended=True) for item in sample.answers.items()]
     answers += [Answer(*item, ended=False) for item in sample.cut_off.items()]
     truncated = min(sum(sample.cut_off.values()), 1.0)
@@ -79,7 +77,7 @@ def extract_answers(
             for x in sorted(found.outside, key=lambda prefix: len(prefix.text))
             if x.ended
         ),
-        fit=Fit(**fit, coverage=covered, cut_mass=0.0, outside_mass=0.0, truncated=truncated),
+        fit=fit_to(pdfa, words, covered, truncated),
         frontier=(),
         agreement=(),
         cut=0.0,
@@ -112,21 +110,9 @@ def _reason(found: Found, covered: float, wanted: float, truncated: float) -> st
     return "there is no format that many of the answers share: examples in the prompt may help"
 
 
-def _weighted(dfa: DFA, answers: Mapping[str, float]) -> tuple[PDFA, dict[str, float]]:
-    """The automaton with the odds of these answers, and how well it predicts them."""
-    column = {symbol: index for index, symbol in enumerate(dfa.symbols)}
-    flows = np.zeros((len(dfa.delta), len(column) + 1))
-    for text, share in answers.items():
-        steps = [*map(column.__getitem__, text)]
-        states = list(itertools.accumulate(steps, lambda x, step: dfa.delta[x, step], initial=0))
-        np.add.at(flows, (states, [*steps, -1]), share)
-    allowed = np.column_stack([dfa.live[dfa.delta], dfa.accepting])
-    probs = flows + _SMOOTHING * (allowed + _SMOOTHING) / flows.shape[1]
-    probs /= probs.sum(axis=1, keepdims=True)
-    shares, total = np.array([*answers.values()]), max(sum(answers.values()), 1e-300)
-    ranked = -np.sort(-flows, axis=1).sum(axis=0)[:_RANKS] / max(flows.sum(), 1e-300)
-    return PDFA(dfa.symbols, dfa.delta, probs, allowed), {
-        "kl": float(shares @ np.log(shares / total) - (flows * np.log(probs)).sum()) / total,
-        "wer": float(1 - ranked[0]),
-        "ndcg": float(ranked @ (1 / np.log2(np.arange(len(ranked)) + 2))),
-    }
+def _weighted(dfa: DFA, answers: Mapping[Word, float]) -> PDFA:
+    """The automaton with the odds of these answers."""
+    corpus = Corpus.of(answers, dfa.symbols)
+    flows = corpus.tally(corpus.states(dfa.delta), len(dfa.delta))
+    probs = flows + _SMOOTHING * (dfa.allowed + _SMOOTHING) / flows.shape[1]
+    return PDFA(dfa.symbols, dfa.delta, probs / probs.sum(axis=1, keepdims=True), dfa.allowed)
